@@ -1,0 +1,80 @@
+//! Conditions that let a reader skip files, row groups, pages and rows.
+//!
+//! A filter is always used conservatively: what it cannot rule out is kept, and the caller checks the rows again.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use crate::schema::FieldId;
+
+/// A value in its stored form: the 1970 epoch, unscaled decimals, UTF-8 bytes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Scalar {
+    Bool(bool),
+    /// An integer, date, time, timestamp or unscaled decimal. It may lie outside the column's range.
+    Int(i128),
+    /// In PostgreSQL's order: NaN is above everything and equal to itself, and the two zeros are equal.
+    Float(f64),
+    /// A string, binary value or UUID, in byte order.
+    Bytes(Vec<u8>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Lt,
+    Le,
+    Eq,
+    Ge,
+    Gt,
+}
+
+/// A condition on top-level fields. A field that a file lacks, or a value of the wrong kind, may match.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Filter {
+    /// `field <comparison> value`.
+    Compare(FieldId, Comparison, Scalar),
+    In(FieldId, Vec<Scalar>),
+    IsNull(FieldId),
+    IsNotNull(FieldId),
+    /// True when empty.
+    All(Vec<Filter>),
+    /// False when empty.
+    Any(Vec<Filter>),
+}
+
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Self) -> bool {
+        self.partial_cmp(other) == Some(Ordering::Equal)
+    }
+}
+
+/// Values of different variants have no order.
+impl PartialOrd for Scalar {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Bool(left), Self::Bool(right)) => Some(left.cmp(right)),
+            (Self::Int(left), Self::Int(right)) => Some(left.cmp(right)),
+            (Self::Float(left), Self::Float(right)) => Some(compare_floats(*left, *right)),
+            (Self::Bytes(left), Self::Bytes(right)) => Some(left.cmp(right)),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn compare_floats(left: f64, right: f64) -> Ordering {
+    left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
+}
+
+impl Comparison {
+    /// Whether the comparison holds for a left side that orders so against the right side.
+    pub fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Lt => ordering.is_lt(),
+            Self::Le => ordering.is_le(),
+            Self::Eq => ordering.is_eq(),
+            Self::Ge => ordering.is_ge(),
+            Self::Gt => ordering.is_gt(),
+        }
+    }
+}
