@@ -1,0 +1,43 @@
+# Every target fetches what it needs into a cache outside the checkout. See docs/development.md.
+#
+#   PG=15|16|17|18       the private server to build for (default 18)
+#   PG_CONFIG=path       ... or a server that is already installed
+#   T=filter             the end-to-end tests or benchmarks to run
+#   COLDFRONT_CACHE=dir  where tools and build products are kept
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: build setup python install stage lint test e2e
+
+ENV := . scripts/env.sh &&
+# One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
+CARGO_FLAGS := --release --workspace $$COLDFRONT_FEATURES
+
+build: setup
+	@$(ENV) cargo build $(CARGO_FLAGS) --lib
+
+setup:
+	@scripts/setup.sh build
+
+python:
+	@scripts/setup.sh python
+
+install: build
+	@scripts/install.sh
+
+stage: build
+	@scripts/stage.sh
+
+lint: setup python
+	@cargo fmt --all --check
+	@$(ENV) cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff format --check --no-cache
+	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff check --no-cache
+	@$(ENV) "$$COLDFRONT_PYTHON" -m mypy --cache-dir "$$COLDFRONT_CACHE/mypy"
+
+test: stage python
+	@$(ENV) LD_LIBRARY_PATH="$$DUCKDB_LIB_DIR" cargo test $(CARGO_FLAGS) --no-fail-fast
+
+e2e: stage python
+	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(T)

@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# Fetches tools into the cache, and does nothing when they are there.
+#
+#   setup.sh build    PostgreSQL, DuckDB's library and libclang
+#   setup.sh python   the independent Iceberg and Parquet readers, and the Python linters
+
+. "$(dirname "$0")/common.sh"
+
+DUCKDB_VERSION=2.0.0-r.1
+
+# conda_prefix NAME PACKAGE...
+conda_prefix() {
+    once "$COLDFRONT_CACHE/$1" create_conda_prefix "$COLDFRONT_CACHE/$1" "${@:2}"
+}
+
+create_conda_prefix() {
+    need micromamba "It fetches ${*:2} from conda-forge. Install it, or see docs/development.md for ways around it."
+    echo "Fetching ${*:2}"
+    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+}
+
+postgresql() {
+    if [ -z "${PG_CONFIG:-}" ]; then
+        conda_prefix "postgresql-$pg_major" "postgresql=$pg_major" pgvector
+    fi
+    [ -e "$(pg_config --includedir-server)/postgres.h" ] ||
+        fail "Missing prerequisite: the server's headers. On Debian, install postgresql-server-dev-$pg_major."
+
+    mkdir -p "$PGRX_HOME" "$COLDFRONT_CACHE/include"
+    # While this file is missing, pgrx generates its bindings again on every call of cargo.
+    [ -e "$PGRX_HOME/config.toml" ] || echo '[configs]' >"$PGRX_HOME/config.toml"
+    # conda-forge's headers include one that glibc has dropped.
+    [ -e "$COLDFRONT_CACHE/include/xlocale.h" ] || echo '#include <locale.h>' >"$COLDFRONT_CACHE/include/xlocale.h"
+}
+
+# DuckDB's own npm package holds its official library, which saves compiling it.
+duckdb() {
+    [ "$(cat "$DUCKDB_LIB_DIR/VERSION" 2>/dev/null)" = "$DUCKDB_VERSION" ] && return
+    need npm "It fetches DuckDB's library. It comes with Node.js."
+    local architecture archive
+    case $(uname -sm) in
+        "Linux x86_64") architecture=x64 ;;
+        "Linux aarch64") architecture=arm64 ;;
+        *) fail "ColdFront builds on Linux for x86-64 and ARM64, not on $(uname -sm)." ;;
+    esac
+    echo "Fetching DuckDB $DUCKDB_VERSION"
+    mkdir -p "$DUCKDB_LIB_DIR"
+    archive=$(cd "$DUCKDB_LIB_DIR" && npm pack --loglevel=error "@duckdb/node-bindings-linux-$architecture@$DUCKDB_VERSION")
+    tar -xzf "$DUCKDB_LIB_DIR/$archive" -C "$DUCKDB_LIB_DIR" --strip-components=1 package/libduckdb.so package/LICENSE
+    rm "$DUCKDB_LIB_DIR/$archive"
+    echo "$DUCKDB_VERSION" >"$DUCKDB_LIB_DIR/VERSION"
+}
+
+system_has_libclang() {
+    compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || compgen -G '/usr/lib*/libclang.so*' >/dev/null
+}
+
+libclang() {
+    if [ ! -d "$COLDFRONT_CACHE/libclang" ]; then
+        if [ -n "${LIBCLANG_PATH:-}" ] || system_has_libclang; then
+            return
+        elif [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+            echo "Installing libclang"
+            apt-get update -qq
+            DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes libclang-dev clang >/dev/null
+            return
+        fi
+    fi
+    conda_prefix libclang libclang clang
+}
+
+# Cargo tells a fresh artefact by modification times alone, so it could take another checkout's for this one's.
+forget_other_checkout() {
+    local stamp=$CARGO_TARGET_DIR/checkout
+    [ "$(cat "$stamp" 2>/dev/null)" = "$PWD" ] && return
+    mkdir -p "$CARGO_TARGET_DIR"
+    rm -rf "$CARGO_TARGET_DIR"/release/.fingerprint/coldfront-*
+    echo "$PWD" >"$stamp"
+}
+
+python_packages() {
+    local environment=$COLDFRONT_CACHE/python wanted=tests/python/requirements.txt
+    cmp -s "$wanted" "$environment/requirements.txt" && return
+    need python3 "The tests read the archive with pyiceberg, which needs Python 3.10 or later."
+    python3 -c 'import ensurepip, venv' 2>/dev/null ||
+        fail "Missing prerequisite: Python's venv module. On Debian, install python3-venv."
+    echo "Fetching Python packages"
+    once "$environment" python3 -m venv "$environment"
+    "$COLDFRONT_PYTHON" -m pip install --quiet --disable-pip-version-check --requirement "$wanted"
+    cp "$wanted" "$environment/requirements.txt"
+}
+
+need flock "It comes with util-linux."
+mkdir -p "$COLDFRONT_CACHE"
+exec 9>"$COLDFRONT_CACHE/setup.lock"
+flock 9
+
+case ${1:-} in
+    build)
+        need cargo "Install Rust 1.95 or later, for example with rustup."
+        need cc "Install a C compiler. On Debian, install build-essential."
+        postgresql
+        duckdb
+        libclang
+        forget_other_checkout
+        ;;
+    python) python_packages ;;
+    *) fail "usage: $0 build|python" ;;
+esac

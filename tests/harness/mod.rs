@@ -1,0 +1,50 @@
+//! What the end-to-end tests and the benchmarks share: private servers, a client, a plain twin to compare
+//! with, and independent readers of the archive. `docs/development.md` shows how to use them.
+//!
+//! Everything here panics when it fails, since that is how a test fails.
+
+#![allow(dead_code, unused_imports, reason = "the tests and the benchmarks each use a part")]
+
+mod client;
+mod database;
+mod outcome;
+mod readers;
+mod server;
+mod twin;
+mod wire;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Address, Client, split_statements};
+pub use database::Database;
+pub use outcome::{Column, Outcome, Report};
+pub use readers::{IcebergScan, describe_parquet, read_parquet_column};
+pub use server::{Server, succeed};
+pub use twin::Twin;
+
+/// A generous bound on anything that should happen soon. It only stops a broken test from hanging.
+pub const PATIENCE: Duration = Duration::from_secs(150);
+
+/// Returns once `condition` holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(200)));
+    }
+}
+
+/// Quotes text as an SQL literal.
+pub fn literal(text: &str) -> String {
+    postgres_protocol::escape::escape_literal(text)
+}
+
+/// Quotes text as an SQL identifier.
+pub fn identifier(name: &str) -> String {
+    postgres_protocol::escape::escape_identifier(name)
+}
+
+fn environment(name: &str) -> std::path::PathBuf {
+    std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set: run `make e2e T=<filter>`")).into()
+}

@@ -1,0 +1,109 @@
+"""Reads the archive as another engine would, for the end-to-end tests.
+
+Importing pyiceberg takes seconds, so one process answers many requests: a JSON object per line on standard
+input, naming a function below and its arguments, and one per line on standard output.
+"""
+
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyiceberg.catalog.sql import SqlCatalog
+
+Json = dict[str, Any]
+
+
+def value_text(value: object) -> str:
+    """Prints scalars as PostgreSQL does, and lists and structs as JSON."""
+    match value:
+        case None:
+            return "NULL"
+        case bool():
+            return "t" if value else "f"
+        case bytes():
+            return "\\x" + value.hex()
+        case list() | dict():
+            return json.dumps(value, default=value_text, separators=(",", ":"))
+        case _:
+            return str(value)
+
+
+def column_text(column: pa.ChunkedArray) -> list[str]:
+    """Leaves dates and times to Arrow, since Python's own cover only the years 1 to 9999."""
+    if not pa.types.is_temporal(column.type):
+        return [value_text(value) for value in column.to_pylist()]
+    zone = "+00" if getattr(column.type, "tz", None) else ""
+    printed = (column.cast(pa.timestamp("us")) if zone else column).cast(pa.string()).to_pylist()
+    return ["NULL" if text is None else without_trailing_zeros(text) + zone for text in printed]
+
+
+def without_trailing_zeros(time: str) -> str:
+    return time.rstrip("0").rstrip(".") if "." in time else time
+
+
+def scan(database: str, properties: dict[str, str], table: list[str], columns: list[str], row_filter: str) -> Json:
+    catalog = SqlCatalog(database, init_catalog_tables="false", **properties)
+    try:
+        loaded = catalog.load_table(tuple(table))
+    finally:
+        catalog.close()
+    planned = loaded.scan(row_filter=row_filter, selected_fields=tuple(columns))
+    tasks = list(planned.plan_files())
+    rows = planned.to_arrow()
+    names = rows.column_names if columns == ["*"] else columns
+    return {
+        "rows": ["|".join(row) for row in zip(*(column_text(rows[name]) for name in names), strict=True)],
+        "files": [task.file.file_path for task in tasks],
+        "delete_files": list({delete.file_path for task in tasks for delete in task.delete_files}),
+        "metadata": json.loads(loaded.metadata.model_dump_json()),
+    }
+
+
+def describe_parquet(path: str) -> Json:
+    file = pq.ParquetFile(path)
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    return {
+        "rows": file.metadata.num_rows,
+        "row_groups": len(groups),
+        "field_ids": {field.name: int(field.metadata[b"PARQUET:field_id"]) for field in file.schema_arrow},
+        "chunks": [
+            {
+                "column": chunk.path_in_schema,
+                "compression": chunk.compression,
+                "has_bounds": chunk.is_stats_set and chunk.statistics.has_min_max,
+                "has_page_index": chunk.has_column_index and chunk.has_offset_index,
+                "has_bloom_filter": chunk.bloom_filter_offset is not None,
+            }
+            for chunk in chunks
+        ],
+    }
+
+
+def read_parquet_column(path: str, column: str) -> list[str]:
+    return column_text(pq.read_table(path, columns=[column])[column])
+
+
+FUNCTIONS: dict[str, Callable[..., object]] = {
+    "scan": scan,
+    "describe_parquet": describe_parquet,
+    "read_parquet_column": read_parquet_column,
+}
+
+
+def main() -> None:
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            answer = {"result": FUNCTIONS[request.pop("function")](**request)}
+        except Exception:
+            answer = {"error": traceback.format_exc()}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()
