@@ -1,0 +1,99 @@
+//! What the user asked for each managed table, and how its passes went.
+
+use std::str::FromStr;
+
+use pgrx::pg_sys::Oid;
+use uuid::Uuid;
+
+use crate::pg::error::{Error, Result};
+use crate::pg::names;
+use crate::pg::record::{self, Stored, record};
+use crate::pg::value::{Interval, Timestamp, stored_as};
+
+record! {
+    #[derive(Clone)]
+    pub struct Policy in c"policy" by c"policy_key" {
+        pub table: Oid,
+        pub directory: Uuid,
+        /// `None` for a table that is cold from its first row.
+        pub hot_period: Option<Interval>,
+        pub retention_period: Option<Interval>,
+        pub partition_period: Option<Interval>,
+        pub future_partitions: i32,
+        pub schedule: Option<String>,
+        /// Column numbers, so that renaming a column changes nothing here.
+        pub sort_by: Vec<i16>,
+        pub out_of_range_values: OutOfRange,
+        pub compact_deletes_after: Interval,
+        pub compatibility_mode: Option<String>,
+        pub enabled: bool,
+        pub changed_at: Timestamp,
+    }
+}
+
+impl Policy {
+    /// Needs the extension to be installed in this database.
+    pub fn find(table: Oid) -> Option<Stored<Self>> {
+        record::find_one(&[&table])
+    }
+
+    pub fn get(table: Oid) -> Result<Stored<Self>> {
+        Self::find(table).ok_or_else(|| {
+            Error::wrong_state(format!("table \"{}\" is not managed by ColdFront", names::relation(table)))
+                .hint("Register it with coldfront.register_tiered_table().")
+        })
+    }
+}
+
+/// What happens to values that Iceberg has no form for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutOfRange {
+    Error,
+    Keep,
+    Clamp,
+}
+
+impl OutOfRange {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Keep => "keep",
+            Self::Clamp => "clamp",
+        }
+    }
+}
+
+impl FromStr for OutOfRange {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        [Self::Error, Self::Keep, Self::Clamp]
+            .into_iter()
+            .find(|mode| name.eq_ignore_ascii_case(mode.name()))
+            .ok_or_else(|| {
+                Error::invalid_parameter(format!("invalid value for out_of_range_values: \"{name}\""))
+                    .hint("Use 'error', 'keep' or 'clamp'.")
+            })
+    }
+}
+
+stored_as!(OutOfRange, String, |mode| mode.name().to_owned(), |name| name.parse().expect("a name that we wrote"));
+
+record! {
+    /// A leaf that passes leave hot, until its owner archives it by name.
+    pub struct RestoredLeaf in c"restored_leaf" by c"restored_leaf_key" {
+        pub leaf: Oid,
+    }
+}
+
+record! {
+    pub struct Run in c"run" by c"run_key" {
+        pub table: Oid,
+        pub started_at: Timestamp,
+        pub finished_at: Timestamp,
+        pub rows_archived: u64,
+        /// What made the pass put some of its work off.
+        pub waiting_for: Option<String>,
+        pub error: Option<String>,
+    }
+}

@@ -1,0 +1,29 @@
+//! Thin wrappers around PostgreSQL. The `unsafe` code lives here, so that the logic above is safe.
+
+pub mod compat;
+pub mod error;
+pub mod list;
+pub mod memory;
+pub mod names;
+pub mod record;
+pub mod relation;
+pub mod snapshot;
+pub mod spi;
+pub mod transaction;
+pub mod value;
+
+/// Declares functions of PostgreSQL that pgrx has no binding for. As with pgrx's own, an error in
+/// one unwinds the Rust frames above it.
+macro_rules! unbound {
+    ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*) => {$(
+        #[allow(non_snake_case)]
+        unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            unsafe extern "C-unwind" {
+                fn $name($($argument: $type),*) $(-> $result)?;
+            }
+            // SAFETY: the caller meets the function's own requirements, and the closure is the bare call.
+            unsafe { pgrx::pg_sys::ffi::pg_guard_ffi_boundary(move || $name($($argument),*)) }
+        }
+    )*};
+}
+pub(crate) use unbound;

@@ -1,0 +1,92 @@
+//! The `coldfront.*` settings.
+
+use std::ffi::{CStr, CString};
+use std::time::Duration;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PostgresGucEnum)]
+pub enum Pushdown {
+    #[name = c"auto"]
+    Auto,
+    #[name = c"always"]
+    Always,
+    #[name = c"never"]
+    Never,
+}
+
+static WAREHOUSE: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
+static PUSHDOWN: GucSetting<Pushdown> = GucSetting::<Pushdown>::new(Pushdown::Auto);
+static MEMORY_LIMIT_KB: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
+static MAX_THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);
+static MAX_ENGINE_SESSIONS: GucSetting<i32> = GucSetting::<i32>::new(8);
+static LOCK_BUDGET_MS: GucSetting<i32> = GucSetting::<i32>::new(100);
+static SNAPSHOT_RETENTION_S: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
+
+pub fn define() {
+    use GucContext::{Sighup, Suset, Userset};
+    let integer = |name: &'static CStr, about: &'static CStr, setting, min, context, unit| {
+        GucRegistry::define_int_guc(name, about, c"", setting, min, i32::MAX, context, unit);
+    };
+    let no_unit = GucFlags::default();
+    GucRegistry::define_string_guc(
+        c"coldfront.warehouse",
+        c"The URL under which tables keep their files.",
+        c"",
+        &WAREHOUSE,
+        Suset,
+        no_unit,
+    );
+    GucRegistry::define_enum_guc(
+        c"coldfront.pushdown",
+        c"When queries run in DuckDB.",
+        c"",
+        &PUSHDOWN,
+        Userset,
+        no_unit,
+    );
+    let about = c"The memory that one backend may use for a query in DuckDB or for an export.";
+    integer(c"coldfront.memory_limit", about, &MEMORY_LIMIT_KB, 1024, Userset, GucFlags::UNIT_KB);
+    let about = c"The threads that one backend may use; 0 means one per core, up to 8.";
+    integer(c"coldfront.max_threads", about, &MAX_THREADS, 0, Userset, no_unit);
+    let about = c"The queries that may run in DuckDB at once.";
+    integer(c"coldfront.max_engine_sessions", about, &MAX_ENGINE_SESSIONS, 0, Sighup, no_unit);
+    let about = c"The longest that a client waits while a pass asks for a lock.";
+    integer(c"coldfront.lock_budget", about, &LOCK_BUDGET_MS, 1, Userset, GucFlags::UNIT_MS);
+    let about = c"How long old Iceberg snapshots are kept.";
+    integer(c"coldfront.snapshot_retention", about, &SNAPSHOT_RETENTION_S, 0, Suset, GucFlags::UNIT_S);
+    // SAFETY: the string is valid, and is copied.
+    unsafe { pgrx::pg_sys::MarkGUCPrefixReserved(c"coldfront".as_ptr()) };
+}
+
+pub fn warehouse() -> Option<String> {
+    WAREHOUSE.get().map(|url| url.to_string_lossy().into_owned()).filter(|url| !url.is_empty())
+}
+
+pub fn pushdown() -> Pushdown {
+    PUSHDOWN.get()
+}
+
+/// In bytes.
+pub fn memory_limit() -> usize {
+    MEMORY_LIMIT_KB.get() as usize * 1024
+}
+
+pub fn max_threads() -> usize {
+    match MAX_THREADS.get() {
+        0 => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)),
+        threads => threads as usize,
+    }
+}
+
+pub fn max_engine_sessions() -> usize {
+    MAX_ENGINE_SESSIONS.get() as usize
+}
+
+pub fn lock_budget() -> Duration {
+    Duration::from_millis(LOCK_BUDGET_MS.get() as u64)
+}
+
+pub fn snapshot_retention() -> Duration {
+    Duration::from_secs(SNAPSHOT_RETENTION_S.get() as u64)
+}
