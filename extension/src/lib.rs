@@ -1,8 +1,10 @@
 //! ColdFront moves a table's aged partitions to Apache Iceberg, and it stays the same table.
 #![allow(dead_code, unused_imports)]
 
+mod ddl;
 mod pg;
 mod settings;
+mod types;
 
 use pgrx::pg_guard;
 

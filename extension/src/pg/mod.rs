@@ -1,15 +1,19 @@
 //! Thin wrappers around PostgreSQL. The `unsafe` code lives here, so that the logic above is safe.
 
 pub mod compat;
+pub mod datum;
 pub mod error;
 pub mod list;
 pub mod memory;
 pub mod names;
 pub mod record;
 pub mod relation;
+pub mod row_calls;
 pub mod snapshot;
 pub mod spi;
 pub mod transaction;
+pub mod type_info;
+pub mod type_io;
 pub mod value;
 
 /// Declares functions of PostgreSQL that pgrx has no binding for. As with pgrx's own, an error in

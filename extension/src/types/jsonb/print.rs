@@ -1,0 +1,123 @@
+//! From the binary form to text, as `jsonb_out` prints it.
+
+use std::io::Write;
+use std::ops::Range;
+
+use super::*;
+use crate::pg::datum;
+use crate::types::{bytes_at, numeric};
+
+#[derive(Default)]
+pub struct Printer {
+    /// The containers around the one being printed.
+    enclosing: Vec<Container>,
+}
+
+struct Container {
+    header: u32,
+    /// Where the entries and the children start.
+    entries: usize,
+    children: usize,
+    printed: usize,
+    /// Where the next key and the next value start.
+    key: usize,
+    value: usize,
+}
+
+impl Printer {
+    pub fn write_text(&mut self, payload: &[u8], text: &mut Vec<u8>) {
+        let mut container = Container::open(payload, 0, text);
+        loop {
+            if container.printed == container.count() {
+                container.write_bracket(b'}', b']', text);
+                let Some(outer) = self.enclosing.pop() else { return };
+                container = outer;
+                continue;
+            }
+            let (kind, value) = container.next_value(payload, text);
+            let aligned = value.start.next_multiple_of(WORD);
+            match kind {
+                STRING => write_string(&payload[value], text),
+                NUMBER => {
+                    let (header, length) = datum::extent(&payload[aligned..]);
+                    numeric::write_text(&payload[aligned + header..aligned + length], text);
+                }
+                FALSE => text.extend_from_slice(b"false"),
+                TRUE => text.extend_from_slice(b"true"),
+                NULL => text.extend_from_slice(b"null"),
+                _ => self.enclosing.push(std::mem::replace(&mut container, Container::open(payload, aligned, text))),
+            }
+        }
+    }
+}
+
+impl Container {
+    #[inline]
+    fn open(payload: &[u8], start: usize, text: &mut Vec<u8>) -> Self {
+        let header = u32::from_le_bytes(bytes_at(payload, start));
+        let count = (header & COUNT_MASK) as usize;
+        let keys = if header & OBJECT == 0 { 0 } else { count };
+        let (entries, children) = (start + WORD, start + WORD * (1 + keys + count));
+        let mut container = Self { header, entries, children, printed: 0, key: children, value: children };
+        container.value = (0..keys).fold(children, |start, key| container.child(payload, key, start).1.end);
+        container.write_bracket(b'{', b'[', text);
+        container
+    }
+
+    fn count(&self) -> usize {
+        (self.header & COUNT_MASK) as usize
+    }
+
+    fn write_bracket(&self, of_object: u8, of_array: u8, text: &mut Vec<u8>) {
+        if self.header & SCALAR == 0 {
+            text.push(if self.header & OBJECT == 0 { of_array } else { of_object });
+        }
+    }
+
+    /// The type and the bytes of the child that begins at `start`.
+    #[inline]
+    fn child(&self, payload: &[u8], index: usize, start: usize) -> (u32, Range<usize>) {
+        let entry = u32::from_le_bytes(bytes_at(payload, self.entries + WORD * index));
+        let base = if entry & HAS_OFFSET == 0 { start } else { self.children };
+        (entry & TYPE_MASK, start..base + (entry & LENGTH_MASK) as usize)
+    }
+
+    /// Prints what comes before the next value, and returns that value.
+    #[inline]
+    fn next_value(&mut self, payload: &[u8], text: &mut Vec<u8>) -> (u32, Range<usize>) {
+        let mut index = self.printed;
+        if index > 0 {
+            text.extend_from_slice(b", ");
+        }
+        if self.header & OBJECT != 0 {
+            let (_, key) = self.child(payload, index, self.key);
+            self.key = key.end;
+            write_string(&payload[key], text);
+            text.extend_from_slice(b": ");
+            index += self.count();
+        }
+        let (kind, value) = self.child(payload, index, self.value);
+        self.value = value.end;
+        self.printed += 1;
+        (kind, value)
+    }
+}
+
+#[inline]
+fn write_string(string: &[u8], text: &mut Vec<u8>) {
+    let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
+    text.push(b'"');
+    // A fold with no early exit is compiled to vector instructions.
+    if string.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
+        for &byte in string {
+            match needs_escape(byte).then(|| ESCAPES.iter().find(|(escaped, _)| *escaped == byte)) {
+                None => text.push(byte),
+                Some(Some(&(_, letter))) => text.extend_from_slice(&[b'\\', letter]),
+                Some(None) => write!(text, "\\u{byte:04x}").expect("writing to memory cannot fail"),
+            }
+        }
+    } else {
+        text.extend_from_slice(string);
+    }
+    text.push(b'"');
+}

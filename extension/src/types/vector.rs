@@ -1,0 +1,23 @@
+//! pgvector's `vector` and `halfvec`: a 16-bit count, 16 unused bits, and the components.
+
+use half::f16;
+
+const PREFIX: usize = 4;
+
+pub fn components(payload: &[u8]) -> impl ExactSizeIterator<Item = f32> {
+    payload[PREFIX..].as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
+}
+
+pub fn half_components(payload: &[u8]) -> impl ExactSizeIterator<Item = f32> {
+    payload[PREFIX..].as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32())
+}
+
+pub fn write(components: &[f32], payload: &mut Vec<u8>) {
+    payload.extend_from_slice(&(components.len() as u32).to_le_bytes());
+    payload.extend_from_slice(arrow_buffer::ToByteSlice::to_byte_slice(components));
+}
+
+pub fn write_half(components: &[f32], payload: &mut Vec<u8>) {
+    payload.extend_from_slice(&(components.len() as u32).to_le_bytes());
+    payload.extend(components.iter().flat_map(|&component| f16::from_f32(component).to_le_bytes()));
+}
