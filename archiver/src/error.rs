@@ -35,9 +35,24 @@ pub enum Error {
     Internal(String),
 }
 
+impl Error {
+    pub(crate) fn store(url: &str, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Store { url: url.to_owned(), source: source.into().into() }
+    }
+
+    pub(crate) fn damaged(url: &str, reason: impl ToString) -> Self {
+        Self::Damaged { url: url.to_owned(), reason: reason.to_string() }
+    }
+
+    pub(crate) fn invalid_location(url: &str, reason: impl ToString) -> Self {
+        Self::InvalidLocation { url: url.to_owned(), reason: reason.to_string() }
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::Io(Arc::new(error))
+        // Our own errors pass through `Write` implementations wrapped in this type.
+        error.downcast().unwrap_or_else(|error| Self::Io(Arc::new(error)))
     }
 }
 
@@ -52,7 +67,13 @@ impl From<arrow_schema::ArrowError> for Error {
 
 impl From<parquet::errors::ParquetError> for Error {
     fn from(error: parquet::errors::ParquetError) -> Self {
-        Self::Internal(error.to_string())
+        match error {
+            parquet::errors::ParquetError::External(source) => match source.downcast::<std::io::Error>() {
+                Ok(source) => (*source).into(),
+                Err(other) => Self::Internal(other.to_string()),
+            },
+            other => Self::Internal(other.to_string()),
+        }
     }
 }
 

@@ -78,3 +78,44 @@ impl Comparison {
         }
     }
 }
+
+impl Filter {
+    /// The fields that the filter tests, ascending and each once.
+    pub fn fields(&self) -> Vec<FieldId> {
+        let mut fields = Vec::new();
+        self.for_each_condition(&mut |field, _| fields.push(field));
+        fields.sort_unstable();
+        fields.dedup();
+        fields
+    }
+
+    /// Whether the filter may hold, given whether each of its conditions on one field may.
+    pub(crate) fn may_hold(&self, condition_may_hold: &mut impl FnMut(FieldId, &Filter) -> bool) -> bool {
+        match self {
+            Self::All(parts) => parts.iter().all(|part| part.may_hold(condition_may_hold)),
+            Self::Any(parts) => parts.iter().any(|part| part.may_hold(condition_may_hold)),
+            Self::Compare(field, ..) | Self::In(field, _) | Self::IsNull(field) | Self::IsNotNull(field) => {
+                condition_may_hold(*field, self)
+            }
+        }
+    }
+
+    /// Visits each condition on one field.
+    pub(crate) fn for_each_condition(&self, visit: &mut impl FnMut(FieldId, &Filter)) {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.for_each_condition(visit)),
+            Self::Compare(field, ..) | Self::In(field, _) | Self::IsNull(field) | Self::IsNotNull(field) => {
+                visit(*field, self);
+            }
+        }
+    }
+
+    /// For an equality or a list, the values that the field must be one of.
+    pub(crate) fn wanted_values(&self) -> Option<&[Scalar]> {
+        match self {
+            Self::Compare(_, Comparison::Eq, value) => Some(std::slice::from_ref(value)),
+            Self::In(_, values) => Some(values),
+            _ => None,
+        }
+    }
+}

@@ -1,9 +1,31 @@
 //! The archive, without PostgreSQL: object store, Parquet files, Iceberg metadata and schedules.
+//!
+//! Every call blocks, and every wait can be interrupted (see [`set_interrupt_check`]). No thread exists before it is
+//! needed, so a process may load this crate and then fork.
 
+mod arrays;
+mod batch;
+mod data_file;
 mod error;
 mod filter;
+mod publish;
+mod read;
+mod schedule;
 mod schema;
+mod statistics;
+mod store;
+mod threads;
+mod write;
 
+pub use batch::Batch;
+pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
 pub use error::{Error, Result};
 pub use filter::{Comparison, Filter, Scalar};
+pub use publish::{Publication, PublishedContents, PublishedFile, TableState, inspect_publication, publish};
+pub use read::{Batches, ParquetFile, ReadCounters};
+pub use schedule::Schedule;
 pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, UTC};
+pub use statistics::{ColumnStatistics, FileStatistics};
+pub use store::{Cache, Credentials, Secret, Store, StoreOptions, StoredObject, UrlStyle};
+pub use threads::{set_interrupt_check, spawn_without_signals, without_signals};
+pub use write::{Export, ExportOptions, Exported, Placement, rewrite};

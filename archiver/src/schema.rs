@@ -89,3 +89,17 @@ impl Kind {
         matches!(self, Self::List(_) | Self::Struct(_))
     }
 }
+
+impl Field {
+    /// The field as Parquet and Iceberg declare it. Iceberg wants a decimal of one digit in 32 bits, which the Parquet
+    /// writer does only from two digits on.
+    pub(crate) fn as_declared(&self) -> Field {
+        let kind = match &self.kind {
+            Kind::Decimal { precision: 1, scale } => Kind::Decimal { precision: 2, scale: *scale },
+            Kind::List(element) => Kind::List(Box::new(element.as_declared())),
+            Kind::Struct(fields) => Kind::Struct(fields.iter().map(Field::as_declared).collect()),
+            other => other.clone(),
+        };
+        Field::new(self.id, &self.name, kind)
+    }
+}

@@ -1,0 +1,117 @@
+//! Arrow arrays seen by their physical form, whatever their logical type.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, ListArray, StructArray};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
+use arrow_schema::DataType;
+
+/// The values of an array of one of our kinds. What lies under a null is arbitrary.
+pub(crate) enum Values {
+    Bool(BooleanBuffer),
+    I32(ScalarBuffer<i32>),
+    I64(ScalarBuffer<i64>),
+    I128(ScalarBuffer<i128>),
+    F32(ScalarBuffer<f32>),
+    F64(ScalarBuffer<f64>),
+    Variable(BinaryViewArray),
+    Fixed(FixedSizeBinaryArray),
+    List(ListArray),
+    Struct(StructArray),
+}
+
+impl Values {
+    pub fn of(array: &dyn Array) -> Self {
+        match array.data_type() {
+            DataType::Boolean => Self::Bool(array.as_boolean().values().clone()),
+            DataType::Int32 | DataType::Date32 => Self::I32(native(array)),
+            DataType::Int64 | DataType::Time64(_) | DataType::Timestamp(..) | DataType::Decimal64(..) => {
+                Self::I64(native(array))
+            }
+            DataType::Decimal128(..) => Self::I128(native(array)),
+            DataType::Float32 => Self::F32(native(array)),
+            DataType::Float64 => Self::F64(native(array)),
+            DataType::Utf8View => Self::Variable(array.as_string_view().clone().to_binary_view()),
+            DataType::BinaryView => Self::Variable(array.as_binary_view().clone()),
+            DataType::FixedSizeBinary(_) => Self::Fixed(array.as_fixed_size_binary().clone()),
+            DataType::List(_) => Self::List(array.as_list().clone()),
+            DataType::Struct(_) => Self::Struct(array.as_struct().clone()),
+            other => unreachable!("no kind has the Arrow type {other}"),
+        }
+    }
+}
+
+/// The buffer of a primitive array, as any type of the same width.
+pub(crate) fn native<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {
+    let data = array.to_data();
+    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+}
+
+/// The elements that a list array, which may be a slice, refers to.
+fn elements(list: &ListArray) -> ArrayRef {
+    let offsets = list.value_offsets();
+    list.values().slice(offsets[0] as usize, (offsets[list.len()] - offsets[0]) as usize)
+}
+
+/// The arrays that become Parquet columns, in the order of those columns.
+pub(crate) fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
+    match array.data_type() {
+        DataType::List(_) => leaves(&elements(array.as_list())),
+        DataType::Struct(_) => array.as_struct().columns().iter().flat_map(leaves).collect(),
+        _ => vec![Arc::clone(array)],
+    }
+}
+
+/// Adds to each row's total the memory that its value in this array needs.
+pub(crate) fn add_row_bytes(array: &dyn Array, totals: &mut [u64]) {
+    match Values::of(array) {
+        Values::Variable(values) => {
+            totals.iter_mut().zip(values.lengths()).for_each(|(total, length)| *total += 16 + u64::from(length));
+        }
+        Values::List(list) => {
+            let elements = elements(&list);
+            let mut element_bytes = vec![0; elements.len()];
+            add_row_bytes(&elements, &mut element_bytes);
+            let mut element_bytes = element_bytes.into_iter();
+            for (total, length) in totals.iter_mut().zip(list.offsets().lengths()) {
+                *total += 4 + element_bytes.by_ref().take(length).sum::<u64>();
+            }
+        }
+        Values::Struct(fields) => fields.columns().iter().for_each(|field| add_row_bytes(field, totals)),
+        Values::Fixed(values) => totals.iter_mut().for_each(|total| *total += values.value_length() as u64),
+        _ => {
+            let width = array.data_type().primitive_width().unwrap_or(1) as u64;
+            totals.iter_mut().for_each(|total| *total += width);
+        }
+    }
+}
+
+/// Copies the bytes of strings, which would otherwise keep alive every buffer that they were picked from.
+pub(crate) fn detach(array: &ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::List(_) => {
+            let (field, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
+            Arc::new(ListArray::new(field, offsets, detach(&values), nulls))
+        }
+        DataType::Struct(_) => {
+            let (fields, columns, nulls) = array.as_struct().clone().into_parts();
+            Arc::new(StructArray::new(fields, columns.iter().map(detach).collect(), nulls))
+        }
+        _ => Arc::clone(array),
+    }
+}
+
+pub(crate) fn count_nans(array: &dyn Array) -> u64 {
+    let count = |rows: Range<usize>, is_nan: &dyn Fn(usize) -> bool| {
+        rows.filter(|&row| is_nan(row) && array.is_valid(row)).count() as u64
+    };
+    match Values::of(array) {
+        Values::F32(values) => count(0..values.len(), &|row| values[row].is_nan()),
+        Values::F64(values) => count(0..values.len(), &|row| values[row].is_nan()),
+        _ => 0,
+    }
+}

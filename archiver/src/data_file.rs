@@ -1,0 +1,42 @@
+//! What is known about a data file without opening it, and the constants of its layout.
+
+use crate::schema::RowId;
+use crate::statistics::FileStatistics;
+
+/// Pages end at multiples of this many rows, and more often where values are long. Row groups do too, unless they are
+/// shorter. Reading such a stretch of rows therefore decompresses nothing else; no result depends on it.
+pub const PAGE_ROWS: u64 = 4096;
+
+/// Files are read, verified and cached in blocks of this size.
+pub const BLOCK_BYTES: u64 = 64 * 1024;
+
+/// The key in a file's footer under which its fields are listed, as JSON.
+pub(crate) const FIELDS_KEY: &str = "coldfront.fields";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DataFile {
+    /// Relative to the table's directory.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub first_row_id: RowId,
+    /// Inclusive.
+    pub last_row_id: RowId,
+    pub statistics: FileStatistics,
+}
+
+#[derive(Debug, Clone)]
+pub struct WrittenFile {
+    pub file: DataFile,
+    /// The BLAKE3 hash of the whole file.
+    pub checksum: [u8; 32],
+    /// The BLAKE3 hash of each block, one after another.
+    pub block_digests: Vec<u8>,
+}
+
+impl DataFile {
+    /// Whether the ids have no gaps, so that a row's id follows from its position.
+    pub fn has_dense_row_ids(&self) -> bool {
+        self.last_row_id - self.first_row_id + 1 == self.rows
+    }
+}

@@ -1,0 +1,126 @@
+//! Applies a filter to decoded rows.
+
+use arrow_array::{Array, ArrayRef, BinaryViewArray};
+use arrow_buffer::BooleanBuffer;
+use arrow_ord::cmp;
+
+use crate::arrays::Values;
+use crate::filter::{Comparison, Filter, Scalar, compare_floats};
+use crate::schema::FieldId;
+
+impl Filter {
+    /// Marks the rows that may match, or returns `None` if all do. A condition on a field for which `column` has no
+    /// array rules nothing out.
+    pub fn keep(&self, rows: usize, column: impl Fn(FieldId) -> Option<ArrayRef>) -> Option<BooleanBuffer> {
+        Some(evaluate(self, &column, rows)).filter(|kept| kept.count_set_bits() < rows)
+    }
+}
+
+fn evaluate(filter: &Filter, column: &dyn Fn(FieldId) -> Option<ArrayRef>, rows: usize) -> BooleanBuffer {
+    let all = || BooleanBuffer::new_set(rows);
+    let of_part = |part| evaluate(part, column, rows);
+    let field = match filter {
+        Filter::All(parts) => {
+            return parts.iter().map(of_part).reduce(|left, right| &left & &right).unwrap_or_else(all);
+        }
+        Filter::Any(parts) => {
+            return parts.iter().map(of_part).fold(BooleanBuffer::new_unset(rows), |left, right| &left | &right);
+        }
+        Filter::Compare(field, ..) | Filter::In(field, _) | Filter::IsNull(field) | Filter::IsNotNull(field) => field,
+    };
+    let Some(array) = column(*field) else { return all() };
+    let present = array.nulls().map_or_else(all, |nulls| nulls.inner().clone());
+    let matching = match filter {
+        Filter::IsNull(_) => return !&present,
+        Filter::Compare(_, comparison, value) => compare(&Values::of(&array), *comparison, value),
+        Filter::In(_, values) => is_among(&Values::of(&array), values, rows),
+        _ => None,
+    };
+    matching.map_or_else(|| present.clone(), |matching| &matching & &present)
+}
+
+fn mark<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(values.len(), |row| test(values[row]))
+}
+
+/// `None` if the value is not of the column's kind.
+fn compare(values: &Values, comparison: Comparison, value: &Scalar) -> Option<BooleanBuffer> {
+    Some(match (values, value) {
+        (Values::Bool(values), Scalar::Bool(value)) => {
+            BooleanBuffer::collect_bool(values.len(), |row| comparison.holds(values.value(row).cmp(value)))
+        }
+        (Values::I32(values), Scalar::Int(value)) => compare_integers(values, comparison, *value),
+        (Values::I64(values), Scalar::Int(value)) => compare_integers(values, comparison, *value),
+        (Values::I128(values), Scalar::Int(value)) => compare_integers(values, comparison, *value),
+        (Values::F32(values), Scalar::Float(value)) => {
+            mark(values, |x| comparison.holds(compare_floats(x.into(), *value)))
+        }
+        (Values::F64(values), Scalar::Float(value)) => mark(values, |x| comparison.holds(compare_floats(x, *value))),
+        (Values::Fixed(values), Scalar::Bytes(value)) => {
+            BooleanBuffer::collect_bool(values.len(), |row| comparison.holds(values.value(row).cmp(value)))
+        }
+        (Values::Variable(values), Scalar::Bytes(value)) => {
+            let kernel = match comparison {
+                Comparison::Lt => cmp::lt,
+                Comparison::Le => cmp::lt_eq,
+                Comparison::Eq => cmp::eq,
+                Comparison::Ge => cmp::gt_eq,
+                Comparison::Gt => cmp::gt,
+            };
+            kernel(values, &BinaryViewArray::new_scalar(value)).ok()?.into_parts().0
+        }
+        _ => return None,
+    })
+}
+
+fn compare_integers<T: Copy + Ord + TryFrom<i128>>(values: &[T], comparison: Comparison, value: i128) -> BooleanBuffer {
+    let Ok(value) = T::try_from(value) else {
+        // Beyond the type's range, every row compares as zero does.
+        let holds = comparison.holds(0.cmp(&value));
+        return mark(values, |_| holds);
+    };
+    match comparison {
+        Comparison::Lt => mark(values, |x| x < value),
+        Comparison::Le => mark(values, |x| x <= value),
+        Comparison::Eq => mark(values, |x| x == value),
+        Comparison::Ge => mark(values, |x| x >= value),
+        Comparison::Gt => mark(values, |x| x > value),
+    }
+}
+
+/// `None` if some wanted value is not of the column's kind.
+fn is_among(values: &Values, wanted: &[Scalar], rows: usize) -> Option<BooleanBuffer> {
+    let integer = |value: &Scalar| if let Scalar::Int(value) = value { Some(*value) } else { None };
+    let float = |value: &Scalar| if let Scalar::Float(value) = value { Some(float_identity(*value)) } else { None };
+    let boolean = |value: &Scalar| if let Scalar::Bool(value) = value { Some(*value) } else { None };
+    fn bytes(value: &Scalar) -> Option<&[u8]> {
+        if let Scalar::Bytes(value) = value { Some(value) } else { None }
+    }
+    let wanted = wanted.iter();
+    match values {
+        Values::Bool(values) => search(wanted.map(boolean), rows, |row| values.value(row)),
+        Values::I32(values) => search(wanted.map(integer), rows, |row| values[row].into()),
+        Values::I64(values) => search(wanted.map(integer), rows, |row| values[row].into()),
+        Values::I128(values) => search(wanted.map(integer), rows, |row| values[row]),
+        Values::F32(values) => search(wanted.map(float), rows, |row| float_identity(values[row].into())),
+        Values::F64(values) => search(wanted.map(float), rows, |row| float_identity(values[row])),
+        Values::Variable(values) => search(wanted.map(bytes), rows, |row| values.value(row)),
+        Values::Fixed(values) => search(wanted.map(bytes), rows, |row| values.value(row)),
+        Values::List(_) | Values::Struct(_) => None,
+    }
+}
+
+fn search<T: Ord>(
+    wanted: impl Iterator<Item = Option<T>>,
+    rows: usize,
+    value: impl Fn(usize) -> T,
+) -> Option<BooleanBuffer> {
+    let mut wanted: Vec<T> = wanted.collect::<Option<_>>()?;
+    wanted.sort_unstable();
+    Some(BooleanBuffer::collect_bool(rows, |row| wanted.binary_search(&value(row)).is_ok()))
+}
+
+/// Equal for floats that are equal in PostgreSQL: all NaNs, and both zeros.
+fn float_identity(value: f64) -> u64 {
+    if value.is_nan() { f64::NAN.to_bits() } else { (value + 0.0).to_bits() }
+}

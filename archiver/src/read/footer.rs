@@ -1,0 +1,205 @@
+//! A file's metadata, in the form that pruning and reading need.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::Schema;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::bloom_filter::Sbbf;
+use parquet::data_type::AsBytes;
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
+
+use crate::data_file::{DataFile, FIELDS_KEY};
+use crate::schema::{Field, FieldId};
+use crate::statistics::{ColumnStatistics, chunk_bounds, decode_bound};
+
+pub(super) struct Footer {
+    pub arrow: ArrowReaderMetadata,
+    pub row_groups: Vec<Range<u64>>,
+    /// By ascending field id.
+    columns: Vec<Column>,
+    memory_bytes: AtomicUsize,
+}
+
+/// A top-level field.
+pub(super) struct Column {
+    pub field: FieldId,
+    /// Its Parquet columns.
+    pub leaves: Range<usize>,
+    is_nested: bool,
+    /// Parquet does not count NaNs, so if the file has one, every part of it may.
+    may_have_nans: bool,
+    chunks: OnceLock<Vec<Chunk>>,
+}
+
+/// What can rule out rows of one field in one row group. Here a count only tells none from some.
+pub(super) struct Chunk {
+    pub statistics: ColumnStatistics,
+    pub bloom_filter_range: Option<Range<u64>>,
+    pub bloom_filter: OnceLock<Sbbf>,
+    pages: OnceLock<Vec<(Range<u64>, ColumnStatistics)>>,
+}
+
+impl Footer {
+    pub fn parse(tail: &Bytes, file: &DataFile) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut reader = ParquetMetaDataReader::new()
+            .with_column_index_policy(PageIndexPolicy::Optional)
+            .with_offset_index_policy(PageIndexPolicy::Required);
+        reader.try_parse_sized(tail, file.bytes)?;
+        let metadata = reader.finish()?;
+
+        let mut keys = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+        let listed = keys.find(|entry| entry.key == FIELDS_KEY).and_then(|entry| entry.value.as_ref());
+        let fields: Vec<Field> = serde_json::from_str(listed.ok_or("its footer does not list its fields")?)?;
+
+        let mut rows = 0;
+        let row_groups = metadata.row_groups().iter().map(|group| {
+            let start = rows;
+            rows += group.num_rows() as u64;
+            start..rows
+        });
+        let row_groups = row_groups.collect();
+        if rows != file.rows {
+            return Err(format!("it has {rows} rows instead of {}", file.rows).into());
+        }
+
+        let schema = metadata.file_metadata().schema_descr();
+        let roots: Vec<usize> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
+        let columns = fields.iter().enumerate().map(|(index, field)| Column {
+            field: field.id,
+            leaves: roots.partition_point(|&root| root < index)..roots.partition_point(|&root| root <= index),
+            is_nested: field.kind.is_nested(),
+            may_have_nans: file.statistics.column(field.id).is_some_and(|column| column.nans > 0),
+            chunks: OnceLock::new(),
+        });
+        let mut columns: Vec<Column> = columns.collect();
+        columns.sort_by_key(|column| column.field);
+
+        let memory_bytes = AtomicUsize::new(metadata.memory_size());
+        let arrow_schema = Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>());
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(arrow_schema));
+        Ok(Self {
+            arrow: ArrowReaderMetadata::try_new(Arc::new(metadata), options)?,
+            row_groups,
+            columns,
+            memory_bytes,
+        })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn add_memory(&self, bytes: usize) {
+        self.memory_bytes.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn column(&self, field: FieldId) -> Option<&Column> {
+        self.columns.binary_search_by_key(&field, |column| column.field).ok().map(|index| &self.columns[index])
+    }
+
+    /// The metadata of a field's first Parquet column.
+    pub fn chunk_metadata(&self, column: &Column, row_group: usize) -> &ColumnChunkMetaData {
+        self.metadata().row_group(row_group).column(column.leaves.start)
+    }
+
+    pub fn chunk<'a>(&self, column: &'a Column, row_group: usize) -> &'a Chunk {
+        let chunks = column.chunks.get_or_init(|| {
+            self.add_memory(self.row_groups.len() * size_of::<Chunk>());
+            (0..self.row_groups.len()).map(|row_group| self.describe_chunk(column, row_group)).collect()
+        });
+        &chunks[row_group]
+    }
+
+    /// The rows and statistics of each page, or of the whole chunk if it has no page index.
+    pub fn pages<'a>(&self, column: &'a Column, row_group: usize) -> &'a [(Range<u64>, ColumnStatistics)] {
+        let chunk = self.chunk(column, row_group);
+        chunk.pages.get_or_init(|| {
+            let index = self.metadata().column_index().and_then(|index| index.get(row_group)?.get(column.leaves.start));
+            let Some(index) = index.filter(|index| !column.is_nested && !matches!(index, ColumnIndexMetaData::NONE))
+            else {
+                return vec![(self.row_groups[row_group].clone(), chunk.statistics.clone())];
+            };
+            let descriptor = self.chunk_metadata(column, row_group).column_descr();
+            let pages = self.page_locations(row_group, column.leaves.start).enumerate().map(|(page, (rows, _))| {
+                let mut statistics = column.counts(&rows, index.null_count(page).map(|nulls| nulls as u64));
+                [statistics.lower, statistics.upper] =
+                    page_bounds(index, page).map(|bytes| decode_bound(descriptor, bytes?));
+                (rows, statistics)
+            });
+            let pages: Vec<_> = pages.collect();
+            self.add_memory(size_of_val(pages.as_slice()));
+            pages
+        })
+    }
+
+    /// The bytes of a Parquet column that reading these ascending positions needs: its dictionary and some pages.
+    pub fn byte_ranges(&self, row_group: usize, leaf: usize, positions: &[Range<u64>]) -> Vec<Range<u64>> {
+        let chunk = self.metadata().row_group(row_group).column(leaf);
+        let dictionary = chunk.byte_range().0..chunk.data_page_offset() as u64;
+        let pages = self.page_locations(row_group, leaf).filter(|(rows, _)| {
+            let next = positions.partition_point(|wanted| wanted.end <= rows.start);
+            positions.get(next).is_some_and(|wanted| wanted.start < rows.end)
+        });
+        let pages = pages.map(|(_, page)| page.offset as u64..page.offset as u64 + page.compressed_page_size as u64);
+        std::iter::once(dictionary).chain(pages).collect()
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.arrow.metadata()
+    }
+
+    fn page_locations(&self, row_group: usize, leaf: usize) -> impl Iterator<Item = (Range<u64>, &PageLocation)> {
+        let rows = &self.row_groups[row_group];
+        let pages = self.metadata().offset_index().map_or(&[][..], |index| index[row_group][leaf].page_locations());
+        let start = |page: &PageLocation| rows.start + page.first_row_index as u64;
+        pages
+            .iter()
+            .enumerate()
+            .map(move |(number, page)| (start(page)..pages.get(number + 1).map_or(rows.end, start), page))
+    }
+
+    fn describe_chunk(&self, column: &Column, row_group: usize) -> Chunk {
+        let metadata = self.chunk_metadata(column, row_group);
+        let recorded = metadata.statistics().filter(|_| !column.is_nested);
+        let mut statistics =
+            column.counts(&self.row_groups[row_group], recorded.and_then(|found| found.null_count_opt()));
+        if recorded.is_some() {
+            (statistics.lower, statistics.upper) = chunk_bounds(metadata);
+        }
+        let bloom_filter = metadata.bloom_filter_offset().zip(metadata.bloom_filter_length());
+        let bloom_filter_range = bloom_filter.map(|(offset, length)| offset as u64..offset as u64 + length as u64);
+        Chunk { statistics, bloom_filter_range, bloom_filter: OnceLock::new(), pages: OnceLock::new() }
+    }
+}
+
+impl Column {
+    fn counts(&self, rows: &Range<u64>, nulls: Option<u64>) -> ColumnStatistics {
+        let rows = rows.end - rows.start;
+        let ordinary = rows - nulls.unwrap_or(0);
+        let nans = if self.may_have_nans { ordinary } else { 0 };
+        ColumnStatistics { field: self.field, nulls: nulls.unwrap_or(rows), nans, ordinary, ..Default::default() }
+    }
+}
+
+/// A page's lower and upper bound, in Parquet's plain encoding.
+fn page_bounds(index: &ColumnIndexMetaData, page: usize) -> [Option<&[u8]>; 2] {
+    macro_rules! plain {
+        ($index:ident) => {
+            [$index.min_value(page), $index.max_value(page)].map(|bound| bound.map(AsBytes::as_bytes))
+        };
+    }
+    match index {
+        ColumnIndexMetaData::BOOLEAN(index) => plain!(index),
+        ColumnIndexMetaData::INT32(index) => plain!(index),
+        ColumnIndexMetaData::INT64(index) => plain!(index),
+        ColumnIndexMetaData::FLOAT(index) => plain!(index),
+        ColumnIndexMetaData::DOUBLE(index) => plain!(index),
+        ColumnIndexMetaData::BYTE_ARRAY(index) | ColumnIndexMetaData::FIXED_LEN_BYTE_ARRAY(index) => plain!(index),
+        ColumnIndexMetaData::NONE | ColumnIndexMetaData::INT96(_) => [None, None],
+    }
+}

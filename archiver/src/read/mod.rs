@@ -1,0 +1,151 @@
+//! Reads the files that this crate wrote. No byte is decoded before its block has matched its digest.
+
+mod batches;
+mod blocks;
+mod evaluate;
+mod footer;
+mod prune;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub use batches::Batches;
+use blocks::{Blocks, Request};
+use footer::Footer;
+
+use crate::data_file::DataFile;
+use crate::error::{Error, Result};
+use crate::filter::{Comparison, Filter, Scalar};
+use crate::schema::{FieldId, ROW_ID_FIELD, RowId};
+use crate::store::Store;
+
+/// What a scan did. The caller counts files.
+#[derive(Debug, Default)]
+pub struct ReadCounters {
+    pub files_read: AtomicU64,
+    pub files_skipped: AtomicU64,
+    /// Calls of [`ParquetFile::read`].
+    pub row_groups_read: AtomicU64,
+    /// Row groups that [`ParquetFile::select`] ruled out.
+    pub row_groups_skipped: AtomicU64,
+    /// From the store and from the cache together.
+    pub bytes_read: AtomicU64,
+    pub bytes_cached: AtomicU64,
+}
+
+fn count(counter: &AtomicU64, amount: usize) {
+    if amount > 0 {
+        counter.fetch_add(amount as u64, Ordering::Relaxed);
+    }
+}
+
+/// A data file. Its footer, page index and Bloom filters are loaded when first needed, and then kept.
+pub struct ParquetFile {
+    file: DataFile,
+    blocks: Blocks,
+    footer: OnceLock<Footer>,
+}
+
+impl std::fmt::Debug for ParquetFile {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("ParquetFile").field(&self.file.path).finish()
+    }
+}
+
+impl ParquetFile {
+    pub fn new(store: &Store, file: &DataFile, block_digests: Vec<u8>) -> Arc<ParquetFile> {
+        let blocks = Blocks::new(store, file, block_digests);
+        Arc::new(ParquetFile { file: file.clone(), blocks, footer: OnceLock::new() })
+    }
+
+    pub fn data_file(&self) -> &DataFile {
+        &self.file
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let statistics = size_of_val(self.file.statistics.columns.as_slice());
+        size_of::<Self>() + statistics + self.blocks.memory_bytes() + self.footer.get().map_or(0, Footer::memory_bytes)
+    }
+
+    /// Loads the footers of several files in one round trip, rather than each when it is first used.
+    pub fn load_footers(files: &[Arc<ParquetFile>], counters: &ReadCounters) -> Result<()> {
+        let unloaded = files.iter().filter(|file| file.footer.get().is_none());
+        let requests: Vec<_> = unloaded.map(|file| Ok((file, file.request_footer()?))).collect::<Result<_>>()?;
+        requests.into_iter().try_for_each(|(file, request)| file.receive_footer(request, counters).map(drop))
+    }
+
+    /// The positions of each row group's rows.
+    pub fn row_groups(&self, counters: &ReadCounters) -> Result<Vec<Range<u64>>> {
+        Ok(self.footer(counters)?.row_groups.clone())
+    }
+
+    /// The positions, ascending, of the rows that may match. No range crosses a row group.
+    pub fn select(&self, filter: &Filter, counters: &ReadCounters) -> Result<Vec<Range<u64>>> {
+        prune::select(self.footer(counters)?, &self.blocks, filter, counters)
+    }
+
+    /// Positions that include those of all rows with these ids.
+    pub fn positions_of(&self, row_ids: Range<RowId>, counters: &ReadCounters) -> Result<Range<u64>> {
+        let (first, end) = (self.file.first_row_id, self.file.last_row_id + 1);
+        let row_ids = row_ids.start.clamp(first, end)..row_ids.end.clamp(first, end);
+        if row_ids.is_empty() {
+            return Ok(0..0);
+        }
+        if self.file.has_dense_row_ids() {
+            return Ok(row_ids.start - first..row_ids.end - first);
+        }
+        let bound = |comparison, id: RowId| Filter::Compare(ROW_ID_FIELD, comparison, Scalar::Int(id.into()));
+        let filter = Filter::All(vec![bound(Comparison::Ge, row_ids.start), bound(Comparison::Lt, row_ids.end)]);
+        let ranges = prune::select(self.footer(counters)?, &self.blocks, &filter, &ReadCounters::default())?;
+        Ok(ranges.first().zip(ranges.last()).map_or(0..0, |(first, last)| first.start..last.end))
+    }
+
+    /// Reads `fields`, in that order, at ascending positions within one row group, without the rows that certainly
+    /// fail the filter.
+    ///
+    /// Requests to an object store start now, and decoding when the result is iterated, so calling this early for the
+    /// next row groups prefetches them.
+    pub fn read(
+        self: &Arc<Self>,
+        fields: &[FieldId],
+        ranges: &[Range<u64>],
+        filter: Option<&Filter>,
+        counters: &Arc<ReadCounters>,
+    ) -> Result<Batches> {
+        Batches::start(self, fields, ranges, filter, counters)
+    }
+
+    /// Reads all of the file from the store, past the cache, and checks its size, digests, checksum and row count.
+    pub fn verify(&self, checksum: &[u8; 32]) -> Result<()> {
+        if self.blocks.checksum()? != *checksum {
+            return Err(self.damaged("its checksum is not the recorded one"));
+        }
+        self.footer(&ReadCounters::default()).map(drop)
+    }
+
+    fn footer(&self, counters: &ReadCounters) -> Result<&Footer> {
+        match self.footer.get() {
+            Some(footer) => Ok(footer),
+            None => self.receive_footer(self.request_footer()?, counters),
+        }
+    }
+
+    fn footer_range(&self) -> Range<u64> {
+        self.file.bytes.saturating_sub(self.file.statistics.metadata_bytes)..self.file.bytes
+    }
+
+    fn request_footer(&self) -> Result<Request> {
+        self.blocks.request([self.footer_range()])
+    }
+
+    fn receive_footer(&self, request: Request, counters: &ReadCounters) -> Result<&Footer> {
+        let tail = self.blocks.receive(request, counters)?.slice(self.footer_range())?;
+        let footer = Footer::parse(&tail, &self.file).map_err(|reason| self.damaged(reason))?;
+        Ok(self.footer.get_or_init(|| footer))
+    }
+
+    fn damaged(&self, reason: impl ToString) -> Error {
+        self.blocks.damaged(reason)
+    }
+}

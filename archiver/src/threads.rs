@@ -1,0 +1,149 @@
+//! Threads that are good guests in a server process: they take no signals, and waiting for them can be interrupted.
+
+use std::cell::OnceCell;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
+
+use crate::error::{Error, Result};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// How long abandoned work may take to tidy up before its caller moves on without it.
+pub(crate) const GRACE_PERIOD: Duration = Duration::from_millis(300);
+
+static INTERRUPT_CHECK: RwLock<Option<fn() -> bool>> = RwLock::new(None);
+
+thread_local! {
+    /// On a stage's thread, whether its owner has given it up.
+    static ABANDONED: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
+}
+
+/// Installs the function that every wait polls, from any thread. While it returns true, calls fail with
+/// [`Error::Interrupted`].
+pub fn set_interrupt_check(check: fn() -> bool) {
+    *INTERRUPT_CHECK.write().unwrap_or_else(PoisonError::into_inner) = Some(check);
+}
+
+pub(crate) fn check_interrupt() -> Result<()> {
+    let check = *INTERRUPT_CHECK.read().unwrap_or_else(PoisonError::into_inner);
+    let abandoned = ABANDONED.with(|flag| flag.get().is_some_and(|flag| flag.load(Ordering::Relaxed)));
+    if abandoned || check.is_some_and(|check| check()) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+/// Runs `work` with all signals blocked, so that the threads which it starts, and theirs, never handle one.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(libc::sigset_t);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: the set is the one that `pthread_sigmask` filled in below.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+        }
+    }
+
+    let (mut all, mut previous) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+    // SAFETY: both pointers are to sets on this stack, and a zeroed `sigset_t` is a valid one.
+    let _restore = Restore(unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
+        previous.assume_init()
+    });
+    work()
+}
+
+pub fn spawn_without_signals<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    Ok(without_signals(|| std::thread::Builder::new().name(name.to_owned()).spawn(work))?)
+}
+
+/// Waits for a message, or for the sender to go away.
+pub(crate) fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
+    loop {
+        check_interrupt()?;
+        match receiver.recv_timeout(POLL_INTERVAL) {
+            Ok(message) => return Ok(Some(message)),
+            Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+    }
+}
+
+/// One step of a pipeline: a thread that consumes messages and ends with a result. Dropping it interrupts the thread.
+pub(crate) struct Stage<In, Out> {
+    /// `None` marks the end of the input, so that a sender that merely went away is never taken for it.
+    input: Option<Sender<Option<In>>>,
+    output: Receiver<Result<Out>>,
+    abandoned: Arc<AtomicBool>,
+}
+
+pub(crate) struct Inbox<In>(Receiver<Option<In>>);
+
+impl<In> Inbox<In> {
+    /// The next message, or `None` once the stage has been told to finish.
+    pub fn next(&self) -> Result<Option<In>> {
+        receive(&self.0)?.ok_or(Error::Interrupted)
+    }
+}
+
+impl<In: Send + 'static, Out: Send + 'static> Stage<In, Out> {
+    pub fn spawn(
+        name: &str,
+        queue_length: usize,
+        work: impl FnOnce(Inbox<In>) -> Result<Out> + Send + 'static,
+    ) -> Result<Self> {
+        let (input, inbox) = bounded(queue_length);
+        let (outbox, output) = bounded(1);
+        let abandoned = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&abandoned);
+        spawn_without_signals(name, move || {
+            ABANDONED.with(|cell| drop(cell.set(flag)));
+            drop(outbox.send(work(Inbox(inbox))));
+        })?;
+        Ok(Self { input: Some(input), output, abandoned })
+    }
+
+    /// Waits for room in the queue. If the thread has failed, returns its error.
+    pub fn send(&mut self, message: In) -> Result<()> {
+        self.deliver(Some(message))
+    }
+
+    pub fn finish(mut self) -> Result<Out> {
+        self.deliver(None)?;
+        self.result()
+    }
+
+    /// Closes the input on any failure: the message is lost, so the stage must not be able to finish.
+    fn deliver(&mut self, mut message: Option<In>) -> Result<()> {
+        let input = self.input.take().ok_or_else(|| Error::Internal("a failed export was used again".into()))?;
+        loop {
+            check_interrupt()?;
+            match input.send_timeout(message, POLL_INTERVAL) {
+                Ok(()) => break,
+                Err(SendTimeoutError::Timeout(returned)) => message = returned,
+                Err(SendTimeoutError::Disconnected(_)) => {
+                    return self.result().and(Err(Error::Internal("a thread ended before its input".into())));
+                }
+            }
+        }
+        self.input = Some(input);
+        Ok(())
+    }
+
+    fn result(&self) -> Result<Out> {
+        receive(&self.output)?.unwrap_or_else(|| Err(Error::Internal("a thread panicked".into())))
+    }
+}
+
+impl<In, Out> Drop for Stage<In, Out> {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+        self.input = None;
+        drop(self.output.recv_timeout(GRACE_PERIOD));
+    }
+}

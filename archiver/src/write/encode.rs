@@ -1,0 +1,132 @@
+//! Encodes the columns of a row group, several at a time.
+
+use std::cmp::Reverse;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow_array::ArrayRef;
+use arrow_schema::Schema;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, TypePtr};
+
+use super::ExportOptions;
+use super::encoding::{Role, choose_properties};
+use super::rows::Held;
+use crate::arrays::count_nans;
+use crate::error::{Error, Result};
+use crate::schema::{Field, Kind, ROW_ID_FIELD};
+use crate::statistics::{ColumnStatistics, chunk_bounds};
+use crate::threads::check_interrupt;
+
+pub(super) struct Encoder {
+    /// The table's fields, then the row id.
+    fields: Vec<Field>,
+    roles: Vec<Role>,
+    schema: TypePtr,
+    threads: usize,
+}
+
+pub(super) struct EncodedColumn {
+    /// One per Parquet column.
+    pub chunks: Vec<ArrowColumnChunk>,
+    pub statistics: ColumnStatistics,
+}
+
+impl Encoder {
+    pub fn new(options: &ExportOptions) -> Result<Self> {
+        let mut row_id_name = String::from("_coldfront_row_id");
+        while options.fields.iter().any(|field| field.name.eq_ignore_ascii_case(&row_id_name)) {
+            row_id_name.push('_');
+        }
+        let mut fields = options.fields.clone();
+        fields.push(Field::new(ROW_ID_FIELD, row_id_name, Kind::Long));
+        let roles = fields.iter().map(|field| Role {
+            is_nested: field.kind.is_nested(),
+            is_sort_key: options.sort_by.contains(&field.id),
+            wants_bloom_filter: options.bloom_filters.contains(&field.id),
+        });
+        let schema = parquet_schema(&fields)?.root_schema_ptr();
+        Ok(Self { roles: roles.collect(), fields, schema, threads: options.threads })
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub fn schema(&self) -> TypePtr {
+        Arc::clone(&self.schema)
+    }
+
+    pub fn encode(&self, rows: &Held) -> Result<Vec<EncodedColumn>> {
+        let mut largest_first: Vec<usize> = (0..self.fields.len()).collect();
+        largest_first.sort_by_cached_key(|&column| Reverse(rows.batches[0].arrays[column].get_buffer_memory_size()));
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut done = Vec::new();
+            while let Some(&column) = largest_first.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let arrays: Vec<ArrayRef> = rows.batches.iter().map(|batch| batch.arrays[column].clone()).collect();
+                let encoded = encode_column(&self.fields[column], self.roles[column], &arrays);
+                done.push((column, encoded.inspect_err(|_| next.store(largest_first.len(), Ordering::Relaxed))?));
+            }
+            Ok::<_, Error>(done)
+        };
+        let helpers = if rows.bytes < 1 << 20 { 0 } else { self.threads.clamp(1, self.fields.len()) - 1 };
+        let mut done = std::thread::scope(|scope| {
+            // They inherit this thread's signal mask. If one cannot be started, the others do its share.
+            let spawn = |_| std::thread::Builder::new().name("coldfront-encode".into()).spawn_scoped(scope, work);
+            let helpers: Vec<_> = (0..helpers).flat_map(spawn).collect();
+            let mut done = work()?;
+            for helper in helpers {
+                done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            Ok::<_, Error>(done)
+        })?;
+        done.sort_by_key(|(column, _)| *column);
+        Ok(done.into_iter().map(|(_, encoded)| encoded).collect())
+    }
+}
+
+fn parquet_schema(fields: &[Field]) -> Result<SchemaDescriptor> {
+    let fields: Vec<_> = fields.iter().map(|field| field.as_declared().arrow()).collect();
+    Ok(ArrowSchemaConverter::new().schema_root("table").convert(&Schema::new(fields))?)
+}
+
+fn encode_column(field: &Field, role: Role, arrays: &[ArrayRef]) -> Result<EncodedColumn> {
+    // Parquet fixes encodings per file, and we choose them per chunk: so borrow the writers of a file that is never
+    // written.
+    let arrow_field = field.arrow();
+    let schema = parquet_schema(std::slice::from_ref(field))?;
+    let properties = Arc::new(choose_properties(&schema, role, arrays));
+    let page_rows = properties.data_page_row_count_limit();
+    let unwritten = SerializedFileWriter::new(io::sink(), schema.root_schema_ptr(), properties)?;
+    let factory = ArrowRowGroupWriterFactory::new(&unwritten, Arc::new(Schema::new(vec![arrow_field.clone()])));
+    let mut writers = factory.create_column_writers(0)?;
+
+    let mut statistics = ColumnStatistics { field: field.id, ..Default::default() };
+    let mut rows = 0;
+    for array in arrays {
+        check_interrupt()?;
+        // A writer ends a page only between writes.
+        let mut offset = 0;
+        while offset < array.len() {
+            let length = (array.len() - offset).min(page_rows - (rows + offset) % page_rows);
+            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(&arrow_field, &array.slice(offset, length))?) {
+                writer.write(&leaf)?;
+            }
+            offset += length;
+        }
+        rows += array.len();
+        statistics.nulls += array.null_count() as u64;
+        statistics.nans += count_nans(array);
+    }
+    let chunks: Vec<_> = writers.into_iter().map(|writer| Ok(writer.close()?)).collect::<Result<_>>()?;
+    statistics.ordinary = rows as u64 - statistics.nulls - statistics.nans;
+    statistics.bytes = chunks.iter().map(|chunk| chunk.close().bytes_written).sum();
+    if !role.is_nested {
+        (statistics.lower, statistics.upper) = chunk_bounds(&chunks[0].close().metadata);
+    }
+    Ok(EncodedColumn { chunks, statistics })
+}

@@ -1,0 +1,102 @@
+//! Takes rows in any order, and gives sorted files and the id that each row got.
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+use super::ExportOptions;
+use super::files::Unlisted;
+use super::order::SortKey;
+use super::placement::{Placement, PlacementRecorder};
+use super::row_groups::RowGroupWriter;
+use super::rows::Rows;
+use super::window::ReorderWindow;
+use crate::data_file::WrittenFile;
+use crate::error::{Error, Result};
+use crate::store::Store;
+use crate::threads::{Inbox, Stage};
+
+/// Dropping an export stops its threads and deletes what it wrote.
+pub struct Export {
+    types: Vec<DataType>,
+    sorter: Stage<(Vec<ArrayRef>, usize), (Unlisted, Placement)>,
+}
+
+#[derive(Debug)]
+pub struct Exported {
+    /// By ascending row ids, which run on without a gap from `first_row_id`.
+    pub files: Vec<WrittenFile>,
+    pub placement: Placement,
+}
+
+impl Export {
+    pub fn start(store: &Store, options: ExportOptions) -> Result<Export> {
+        let position = |id| {
+            let found = options.fields.iter().position(|field| field.id == id);
+            found.ok_or_else(|| Error::Internal(format!("cannot sort by field {id}, which is not exported")))
+        };
+        let key = SortKey(options.sort_by.iter().copied().map(position).collect::<Result<_>>()?);
+        let types = options.fields.iter().map(|field| field.kind.arrow()).collect();
+        let writer = RowGroupWriter::start(store, &options)?;
+        let sorter = Stage::spawn("coldfront-sort", 2, move |inbox| sort_and_write(inbox, key, writer, &options))?;
+        Ok(Export { types, sorter })
+    }
+
+    /// Takes one array per field, and waits while the other threads are behind.
+    pub fn push(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
+        let first =
+            columns.first().ok_or_else(|| Error::Internal("a batch without columns needs a row count".into()))?;
+        let rows = first.len();
+        self.push_rows(columns, rows)
+    }
+
+    /// As [`push`](Self::push), for a table that may have no columns.
+    pub fn push_rows(&mut self, columns: Vec<ArrayRef>, rows: usize) -> Result<()> {
+        Rows::check(&columns, &self.types, rows)?;
+        self.sorter.send((columns, rows))
+    }
+
+    /// Returns once every file is durable.
+    pub fn finish(self) -> Result<Exported> {
+        let (files, placement) = self.sorter.finish()?;
+        Ok(Exported { files: files.keep(), placement })
+    }
+}
+
+fn sort_and_write(
+    inbox: Inbox<(Vec<ArrayRef>, usize)>,
+    key: SortKey,
+    writer: RowGroupWriter,
+    options: &ExportOptions,
+) -> Result<(Unlisted, Placement)> {
+    let mut output = Output { writer, placement: PlacementRecorder::new(options) };
+    let mut window = (!key.0.is_empty()).then(|| ReorderWindow::new(key, options));
+    let mut pushed = 0;
+    while let Some((columns, count)) = inbox.next()? {
+        let rows = Rows::new(columns, (pushed..pushed + count as u64).collect());
+        pushed += count as u64;
+        match &mut window {
+            Some(window) => window.push(rows, &mut |rows| output.write(rows))?,
+            None => output.write(rows)?,
+        }
+    }
+    if let Some(window) = window {
+        let stragglers = window.finish(&mut |rows| output.write(rows))?;
+        output.writer.end_file()?;
+        stragglers.finish(&mut |rows| output.write(rows))?;
+    }
+    let placement = output.placement.finish()?;
+    Ok((output.writer.finish()?, placement))
+}
+
+struct Output {
+    writer: RowGroupWriter,
+    placement: PlacementRecorder,
+}
+
+impl Output {
+    fn write(&mut self, mut rows: Rows) -> Result<()> {
+        let first = self.placement.assign(rows.numbers())?;
+        rows.renumber(first..first + rows.len() as u64);
+        self.writer.write(rows)
+    }
+}
