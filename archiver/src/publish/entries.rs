@@ -48,6 +48,14 @@ pub(super) fn data_entry(store: &Store, file: &DataFile, schema: &Schema) -> Res
     })
 }
 
+/// Whether a field's type has been widened since the entry's manifest was written. Some readers take the types of
+/// bounds from the manifest's own schema, and then skip files that match.
+pub(super) fn has_widened_bounds(entry: &Entry, schema: &Schema) -> bool {
+    entry.lower_bounds().iter().any(|(id, bound)| {
+        schema.field_by_id(*id).is_some_and(|field| field.field_type.as_primitive_type() != Some(bound.data_type()))
+    })
+}
+
 /// A bound in the field's current type, which may be wider than the one that the file was written with.
 fn datum(bound: &Scalar, kind: &PrimitiveType) -> Option<Datum> {
     let bytes = match (bound, kind) {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use iceberg::spec::{MAIN_BRANCH, ManifestContentType, ManifestFile, Operation, Snapshot, Summary, TableMetadata};
 use uuid::Uuid;
 
-use super::entries::{Entry, data_entry};
+use super::entries::{Entry, data_entry, has_widened_bounds};
 use super::manifests::{self, Change, Listed};
 use super::{PublishedFile, TableState, deletes};
 use crate::error::Result;
@@ -100,13 +100,14 @@ impl NextSnapshot<'_> {
         let mut difference = Difference::default();
         let mut changes = Vec::new();
         for (manifest, files) in previous.into_iter().zip(contents) {
-            let is_merged = files.is_empty() || (merge_small && is_small(&files));
+            let is_outdated = files.iter().any(|file| has_widened_bounds(&file.entry, self.table.current_schema()));
+            let is_rewritten = is_outdated || files.is_empty() || (merge_small && is_small(&files));
             let mut is_wanted =
                 |file: &Listed| key_of(file.entry.file_path()).and_then(|key| wanted.remove(key)).is_some();
             let (kept, removed): (Vec<_>, Vec<_>) = files.into_iter().partition(&mut is_wanted);
             kept.iter().for_each(|file| difference.total.count(&file.entry));
             removed.iter().for_each(|file| difference.removed.count(&file.entry));
-            if removed.is_empty() && !is_merged {
+            if removed.is_empty() && !is_rewritten {
                 self.manifests.push(manifest);
             } else {
                 changes.extend(kept.into_iter().map(Change::Kept).chain(removed.into_iter().map(Change::Removed)));
