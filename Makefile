@@ -8,7 +8,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup python install stage lint test e2e
+.PHONY: build setup python stores install stage lint test e2e
 
 ENV := . scripts/env.sh &&
 # One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
@@ -23,6 +23,9 @@ setup:
 python:
 	@scripts/setup.sh python
 
+stores:
+	@scripts/setup.sh stores
+
 install: build
 	@scripts/install.sh
 
@@ -36,8 +39,8 @@ lint: setup python
 	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff check --no-cache
 	@$(ENV) "$$COLDFRONT_PYTHON" -m mypy --cache-dir "$$COLDFRONT_CACHE/mypy"
 
-test: stage python
+test: stage python stores
 	@$(ENV) LD_LIBRARY_PATH="$$DUCKDB_LIB_DIR" cargo test $(CARGO_FLAGS) --no-fail-fast
 
-e2e: stage python
+e2e: stage python stores
 	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(T)

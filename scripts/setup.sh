@@ -3,6 +3,7 @@
 #
 #   setup.sh build    PostgreSQL, DuckDB's library and libclang
 #   setup.sh python   the independent Iceberg and Parquet readers, and the Python linters
+#   setup.sh stores   SeaweedFS and Azurite, which stand in for S3 and Azure in tests
 
 . "$(dirname "$0")/common.sh"
 
@@ -90,6 +91,12 @@ python_packages() {
     cp "$wanted" "$environment/requirements.txt"
 }
 
+azurite() {
+    need npm "It fetches Azurite. It comes with Node.js."
+    echo "Fetching Azurite"
+    npm install --prefix "$COLDFRONT_CACHE/azurite" --ignore-scripts --no-audit --no-fund --loglevel=error azurite@3.37.0
+}
+
 need flock "It comes with util-linux."
 mkdir -p "$COLDFRONT_CACHE"
 exec 9>"$COLDFRONT_CACHE/setup.lock"
@@ -105,5 +112,9 @@ case ${1:-} in
         forget_other_checkout
         ;;
     python) python_packages ;;
-    *) fail "usage: $0 build|python" ;;
+    stores)
+        conda_prefix seaweedfs seaweedfs=4.18
+        once "$COLDFRONT_CACHE/azurite" azurite
+        ;;
+    *) fail "usage: $0 build|python|stores" ;;
 esac

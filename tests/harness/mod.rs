@@ -7,7 +7,9 @@
 
 mod client;
 mod database;
+pub mod object_stores;
 mod outcome;
+pub mod proxy;
 mod readers;
 mod server;
 mod twin;

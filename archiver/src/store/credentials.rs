@@ -31,7 +31,7 @@ pub enum UrlStyle {
 /// go to the provider's own service.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Credentials {
-    /// For `s3://`, and for `gs://` with an HMAC key.
+    /// For `s3://`.
     S3 {
         key_id: Secret,
         secret: Secret,

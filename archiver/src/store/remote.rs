@@ -17,8 +17,6 @@ use super::location::{Location, Service, is_plain_name};
 use super::{Objects, StoreOptions};
 use crate::error::{Error, Result};
 
-const GCS_S3_ENDPOINT: &str = "https://storage.googleapis.com";
-
 /// Tables in one bucket share a client, and with it open connections and loaded certificates.
 static CLIENTS: Mutex<Vec<(Bucket, Objects)>> = Mutex::new(Vec::new());
 const MAX_CLIENTS: usize = 16;
@@ -44,7 +42,7 @@ impl Bucket {
     fn check(&self) -> std::result::Result<(), &'static str> {
         let name = match (self.service, &self.credentials) {
             (_, Credentials::Ambient) | (Service::Gcs, Credentials::Gcs { .. }) => None,
-            (Service::S3 | Service::Gcs, Credentials::S3 { region, .. }) => Some(region),
+            (Service::S3, Credentials::S3 { region, .. }) => Some(region),
             (Service::Azure, Credentials::AzureKey { account, .. } | Credentials::AzureSas { account, .. }) => {
                 Some(account)
             }
@@ -76,10 +74,10 @@ impl Bucket {
         if let Some((_, client)) = clients.iter().find(|(bucket, _)| bucket == self) {
             return Ok(Arc::clone(client));
         }
-        let client = match (self.service, &self.credentials) {
-            (Service::S3, _) | (_, Credentials::S3 { .. }) => self.s3()?,
-            (Service::Gcs, _) => self.gcs()?,
-            (Service::Azure, _) => self.azure()?,
+        let client = match self.service {
+            Service::S3 => self.s3()?,
+            Service::Gcs => self.gcs()?,
+            Service::Azure => self.azure()?,
         };
         if clients.len() == MAX_CLIENTS {
             clients.remove(0);
@@ -93,7 +91,6 @@ impl Bucket {
             let builder = AmazonS3Builder::from_env().with_bucket_name(&self.name);
             return Ok(Arc::new(builder.with_retry(self.retries()).build()?));
         };
-        let endpoint = endpoint.as_deref().or((self.service == Service::Gcs).then_some(GCS_S3_ENDPOINT));
         // AWS's certificate does not cover a bucket whose name has a dot.
         let suits_a_host_name = endpoint.is_none() && !self.name.contains('.');
         let virtual_hosted = url_style.map_or(suits_a_host_name, |style| style == UrlStyle::VirtualHosted);
@@ -108,7 +105,7 @@ impl Bucket {
         if let Some(token) = session_token {
             builder = builder.with_token(&token.0);
         }
-        if let Some(endpoint) = endpoint.map(|endpoint| endpoint.trim_end_matches('/')) {
+        if let Some(endpoint) = endpoint.as_deref().map(|endpoint| endpoint.trim_end_matches('/')) {
             let with_bucket = endpoint.replacen("://", &format!("://{}.", self.name), 1);
             builder = builder.with_endpoint(if virtual_hosted { &with_bucket } else { endpoint });
         }

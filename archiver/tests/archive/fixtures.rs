@@ -110,3 +110,11 @@ pub fn assert_same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: &[T], 
     let difference = found.iter().zip(expected).find(|(found, expected)| found != expected);
     assert_eq!((found.len(), difference), (expected.len(), None), "{context:?}");
 }
+
+/// Whether the condition comes to hold. The limit only stops a broken test from hanging.
+pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    (0..3000).any(|attempt| {
+        std::thread::sleep(std::time::Duration::from_millis(attempt.min(20)));
+        condition()
+    })
+}

@@ -29,13 +29,7 @@ fn an_interrupted_export_cannot_finish_and_deletes_its_files() {
     assert!(matches!(outcome, Err(Error::Interrupted)));
     assert!(export.finish().is_err());
     // A thread that is syncing a file tidies up when it is done.
-    let is_empty = || {
-        lake.paths().is_empty() || {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            false
-        }
-    };
-    assert!((0..300).any(|_| is_empty()));
+    assert!(eventually(|| lake.paths().is_empty()));
 }
 
 #[test]

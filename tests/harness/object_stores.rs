@@ -1,0 +1,171 @@
+//! Object stores on loopback: SeaweedFS for S3, and Azurite for Azure.
+//!
+//! Each starts when it is first used and serves the whole test process, so tests keep apart by their prefixes. A
+//! janitor stops it and removes its directory when its standard input closes, which is when the process ends.
+//!
+//! The archive's own tests include this file too, so it uses nothing else of the harness.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+/// The one bucket or container of each store.
+pub const BUCKET: &str = "lake";
+
+/// Key ids and secrets: two that may write, and one that may only read.
+pub const S3_KEY: (&str, &str) = ("first-key-id", "first-secret-5f3a9c");
+pub const S3_OTHER_KEY: (&str, &str) = ("other-key-id", "other-secret-77d0e1");
+pub const S3_READ_ONLY_KEY: (&str, &str) = ("reader-key-id", "reader-secret-02bb48");
+
+pub const AZURE_ACCOUNT: &str = "coldfront";
+pub const AZURE_KEY: &str = "YSBrZXkgZm9yIHRlc3RzIG9uIGxvb3BiYWNr";
+
+const JANITOR: &str = r#""$@" >log 2>&1 </dev/null & read -r _; kill -9 $!; wait; rm -rf "$PWD" $SOCKETS"#;
+
+/// Creates the container with an access signature for the account, and prints one for the container.
+const AZURE_SET_UP: &str = r#"
+    const [account, key, endpoint, container] = process.argv.slice(1);
+    const [sp, se, sv] = ['racwdl', '2099-01-01T00:00:00Z', '2019-12-12'];
+    const sign = (fields, lines) => {
+        const sig = require('crypto').createHmac('sha256', Buffer.from(key, 'base64')).update(lines.join('\n'));
+        return new URLSearchParams({sp, se, sv, ...fields, sig: sig.digest('base64')}).toString();
+    };
+    const forAccount = sign({ss: 'b', srt: 'c'}, [account, sp, 'b', 'c', '', se, '', '', sv, '']);
+    const resource = `/blob/${account}/${container}`;
+    const forContainer = sign({sr: 'c'}, [sp, '', se, resource, '', '', '', sv, 'c', '', '', '', '', '', '']);
+    fetch(`${endpoint}/${container}?restype=container&${forAccount}`, {method: 'PUT'})
+        .then(answer => answer.ok ? process.stdout.write(forContainer) : process.exit(1));
+"#;
+
+pub struct ObjectStore {
+    pub port: u16,
+    /// For Azure, a shared access signature that allows everything in the container.
+    pub token: String,
+    scheme: &'static str,
+    directory: PathBuf,
+    _janitor: Child,
+}
+
+impl ObjectStore {
+    pub fn s3() -> &'static Self {
+        static STORE: LazyLock<ObjectStore> = LazyLock::new(start_seaweedfs);
+        &STORE
+    }
+
+    pub fn azure() -> &'static Self {
+        static STORE: LazyLock<ObjectStore> = LazyLock::new(start_azurite);
+        &STORE
+    }
+
+    pub fn endpoint(&self) -> String {
+        let account = if self.scheme == "az" { format!("/{AZURE_ACCOUNT}") } else { String::new() };
+        format!("http://127.0.0.1:{}{account}", self.port)
+    }
+
+    /// A URL that no other test uses.
+    pub fn new_location(&self) -> String {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        format!("{}://{BUCKET}/test-{}", self.scheme, NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    fn start(scheme: &'static str, port: u16, prepare: impl FnOnce(&Path, &mut Command)) -> Self {
+        let directory = tempfile::Builder::new().prefix("coldfront-store-").tempdir().unwrap().keep();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", JANITOR, "janitor"]).current_dir(&directory).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &directory);
+        prepare(&directory, &mut command);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        Self { port, token: String::new(), scheme, directory, _janitor: command.spawn().unwrap() }
+    }
+
+    fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
+        for _ in 0..1500 {
+            if is_ready() {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        panic!("the store did not start:\n{}", fs::read_to_string(self.directory.join("log")).unwrap_or_default());
+    }
+}
+
+fn start_seaweedfs() -> ObjectStore {
+    let services = ["s3", "filer", "master", "volume"];
+    let ports: [u16; 8] = free_ports();
+    let store = ObjectStore::start("s3", ports[0], |directory, command| {
+        let identity = |(key, secret): (&str, &str), actions: &[&str]| serde_json::json!({"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], "actions": actions});
+        let (write, read) = (["Read", "List", "Write"], ["Read", "List"]);
+        let identities = [identity(S3_KEY, &write), identity(S3_OTHER_KEY, &write), identity(S3_READ_ONLY_KEY, &read)];
+        fs::write(directory.join("keys.json"), serde_json::json!({"identities": identities}).to_string()).unwrap();
+
+        command.arg(tool("seaweedfs/bin/weed")).args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
+        command.args([
+            "-master.telemetry=false",
+            "-master.peers=none",
+            "-master.volumeSizeLimitMB=1024",
+            "-volume.max=50",
+        ]);
+        command.args(["-volume.minFreeSpace=0", "-s3", "-s3.config=keys.json", "-s3.port.iceberg=0"]);
+        command.args(["-filer.localSocket=filer.socket", "-s3.localSocket=s3.socket"]);
+        let sockets =
+            services.iter().zip(&ports[4..]).map(|(name, port)| format!("/tmp/seaweedfs-{name}-grpc-{port}.sock"));
+        command.env("SOCKETS", sockets.collect::<Vec<_>>().join(" "));
+        for (index, service) in services.iter().enumerate() {
+            command.arg(format!("-{service}.port={}", ports[index]));
+            command.arg(format!("-{service}.port.grpc={}", ports[index + services.len()]));
+        }
+    });
+    store.wait_until(|| http_succeeds(store.port, "GET", "/healthz", ""));
+    // Writing a file through the filer makes the bucket, and proves that a volume is ready.
+    store.wait_until(|| http_succeeds(ports[1], "PUT", &format!("/buckets/{BUCKET}/ready"), &"x".repeat(4096)));
+    store
+}
+
+fn start_azurite() -> ObjectStore {
+    let [port] = free_ports();
+    let mut store = ObjectStore::start("az", port, |_, command| {
+        command.arg(tool("azurite/node_modules/.bin/azurite-blob"));
+        command.args(["--blobHost", "127.0.0.1", "--blobPort", &port.to_string()]);
+        command.args(["--disableTelemetry", "--inMemoryPersistence", "--silent", "--skipApiVersionCheck"]);
+        command.env("AZURITE_ACCOUNTS", format!("{AZURE_ACCOUNT}:{AZURE_KEY}"));
+    });
+    store.wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let output = Command::new("node")
+        .args(["-e", AZURE_SET_UP, AZURE_ACCOUNT, AZURE_KEY, &store.endpoint(), BUCKET])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "cannot make a container: {}", String::from_utf8_lossy(&output.stderr));
+    store.token = String::from_utf8(output.stdout).unwrap();
+    store
+}
+
+fn tool(path: &str) -> PathBuf {
+    let cache = std::env::var_os("COLDFRONT_CACHE").expect("COLDFRONT_CACHE is not set: source scripts/env.sh");
+    let path = Path::new(&cache).join(path);
+    assert!(path.exists(), "{} is missing: run `make stores`", path.display());
+    path
+}
+
+/// From below the range that the system hands to outgoing connections, which could take one before the store starts.
+fn free_ports<const COUNT: usize>() -> [u16; COUNT] {
+    let listen = || std::iter::repeat_with(|| TcpListener::bind(("127.0.0.1", fastrand::u16(20_000..32_000))));
+    let listeners: [TcpListener; COUNT] = std::array::from_fn(|_| listen().flatten().next().unwrap());
+    listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
+}
+
+fn http_succeeds(port: u16, method: &str, path: &str, body: &str) -> bool {
+    let exchange = || {
+        let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+        let request = format!("{method} {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        stream.write_all(request.as_bytes())?;
+        let mut status = [0; 10];
+        stream.read_exact(&mut status).map(|()| status.ends_with(b" 2"))
+    };
+    exchange().unwrap_or(false)
+}
