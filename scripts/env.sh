@@ -40,7 +40,8 @@ export CPATH=$COLDFRONT_CACHE/include:$pg_headers
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$COLDFRONT_CACHE/target}
 export COLDFRONT_STAGE=$CARGO_TARGET_DIR/stage-$pg_name
 export COLDFRONT_PYTHON=$COLDFRONT_CACHE/python/bin/python
+export UPSTREAM_SOURCE=$COLDFRONT_CACHE/upstream-source UPSTREAM_PREFIX=$COLDFRONT_CACHE/upstream
 
 if [ -d "$COLDFRONT_CACHE/libclang" ]; then
-    export LIBCLANG_PATH=$COLDFRONT_CACHE/libclang/lib CLANG_PATH=$COLDFRONT_CACHE/libclang/bin/clang
+    export LIBCLANG_PATH=$COLDFRONT_CACHE/libclang/lib CLANG_PATH=$COLDFRONT_CACHE/libclang/bin/clang-18
 fi

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Fetches tools into the cache, and does nothing when they are there.
 #
-#   setup.sh build    PostgreSQL, DuckDB's library and libclang
-#   setup.sh python   the independent Iceberg and Parquet readers, and the Python linters
-#   setup.sh stores   SeaweedFS and Azurite, which stand in for S3 and Azure in tests
+#   setup.sh build      PostgreSQL, DuckDB's library and libclang
+#   setup.sh upstream   PostgreSQL's source from Debian, built with assertions
+#   setup.sh python     the independent Iceberg and Parquet readers, and the Python linters
+#   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests
 
 . "$(dirname "$0")/common.sh"
 
@@ -67,7 +68,7 @@ libclang() {
             return
         fi
     fi
-    conda_prefix libclang libclang clang
+    conda_prefix libclang libclang=18 clang-18
 }
 
 # Cargo tells a fresh artefact by modification times alone, so it could take another checkout's for this one's.
@@ -97,9 +98,40 @@ azurite() {
     npm install --prefix "$COLDFRONT_CACHE/azurite" --ignore-scripts --no-audit --no-fund --loglevel=error azurite@3.37.0
 }
 
+# Apt gets a directory of its own, so this needs no privilege and leaves the machine's sources alone.
+fetch_upstream_source() {
+    need apt-get "PostgreSQL's source comes from Debian."
+    echo "Fetching PostgreSQL's source"
+    mkdir -p "$1/apt/lists/partial"
+    cd "$1/apt"
+    apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' |
+        grep -E '/debian(-security)?/ ' | sort -u >sources.list
+    local apt=(apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=-
+        -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    "${apt[@]}" source --download-only libpq5
+    tar -xf postgresql-*.orig.tar.bz2 -C "$1" --strip-components=1
+    cd "$1"
+    rm -r apt
+}
+
+build_upstream() {
+    echo "Building PostgreSQL with assertions; the log is $UPSTREAM_SOURCE/build.log"
+    cd "$UPSTREAM_SOURCE"
+    # Our own make's flags and level would confuse PostgreSQL's.
+    unset MAKEFLAGS MAKELEVEL CPATH
+    {
+        ./configure --prefix="$1" --enable-cassert --with-icu --with-libxml --without-readline CFLAGS=-O1 &&
+            make -j"$(nproc)" install &&
+            make -C contrib/amcheck install &&
+            make -C src/test/isolation install
+    } >build.log 2>&1 || fail "$(tail -n 5 build.log)
+The build failed. On Debian it needs pkg-config, libicu-dev, libxml2-dev and zlib1g-dev, and from 17 on bison and flex."
+}
+
 need flock "It comes with util-linux."
 mkdir -p "$COLDFRONT_CACHE"
-exec 9>"$COLDFRONT_CACHE/setup.lock"
+exec 9>"$COLDFRONT_CACHE/setup-${1:-}.lock"
 flock 9
 
 case ${1:-} in
@@ -116,5 +148,9 @@ case ${1:-} in
         conda_prefix seaweedfs seaweedfs=4.18
         once "$COLDFRONT_CACHE/azurite" azurite
         ;;
-    *) fail "usage: $0 build|python|stores" ;;
+    upstream)
+        once "$UPSTREAM_SOURCE" fetch_upstream_source "$UPSTREAM_SOURCE"
+        once "$UPSTREAM_PREFIX" build_upstream "$UPSTREAM_PREFIX"
+        ;;
+    *) fail "usage: $0 build|python|stores|upstream" ;;
 esac

@@ -1,6 +1,6 @@
 //! Tables that many tests start from.
 
-use crate::harness::{Database, Twin};
+use crate::harness::{Client, Database, Twin};
 
 /// Ids 1 and 2 are in January, 3 is in February, and 4 is in a partition that stays hot.
 pub const PARCEL: &str = "
@@ -33,4 +33,28 @@ pub fn cold_parcel(script: &str) -> Database {
 #[track_caller]
 pub fn parcel_twin(script: &str) -> Twin {
     Twin::new(&format!("{PARCEL} {script}"), &["parcel"])
+}
+
+/// Adds `rows` parcels to January, with ids from 100.
+pub fn more_parcels(rows: u32) -> String {
+    format!(
+        "INSERT INTO parcel SELECT n, timestamptz '2021-01-02' + (n - 100) * interval '1 second', 'depot ' || n % 7, n
+         FROM generate_series(100, 99 + {rows}) n;"
+    )
+}
+
+pub const PARCEL_COLUMNS: &str = "id, sent, depot, kg";
+
+/// Catches a call between its copying and its swap: `during` runs in a transaction that the swap is waiting for,
+/// and is given that session and the calling one.
+#[track_caller]
+pub fn before_the_swap(db: &Database, call: &str, leaf: &str, during: impl FnOnce(&Client, &Client)) {
+    let (holder, caller) = (db.connect(), db.connect());
+    holder.run(&format!("BEGIN; LOCK TABLE {leaf} IN ACCESS SHARE MODE"));
+    caller.run("SET coldfront.lock_budget = '60s'");
+    caller.send(call);
+    assert!(caller.is_blocked(), "{call} did not wait for {leaf}: {}", caller.collect());
+    during(&holder, &caller);
+    holder.run("COMMIT");
+    caller.collect().expect_success(call);
 }

@@ -72,6 +72,15 @@ impl Client {
         self.attempt(statement).expect_error(statement, sqlstate)
     }
 
+    /// Runs one statement that must fail as a user's mistake does, not as a bug or a typo in the test would.
+    #[track_caller]
+    pub fn refuses(&self, statement: &str) -> Report {
+        let outcome = self.attempt(statement);
+        let is_deliberate = |sqlstate| !["XX000", "42601", "42883", "08006"].contains(&sqlstate);
+        assert!(outcome.sqlstate().is_some_and(is_deliberate), "expected a refusal, got {outcome}\n  in: {statement}");
+        outcome.error.unwrap()
+    }
+
     /// The last statement's rows, each as `1|north|NULL`.
     #[track_caller]
     pub fn rows(&self, script: &str) -> Vec<String> {
@@ -156,6 +165,10 @@ impl Client {
             }
         });
         blocked
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.wire.borrow().in_transaction
     }
 
     pub fn pid(&self) -> i32 {

@@ -47,6 +47,7 @@ pub fn identifier(name: &str) -> String {
     postgres_protocol::escape::escape_identifier(name)
 }
 
-fn environment(name: &str) -> std::path::PathBuf {
+/// A path that `scripts/env.sh` exports.
+pub fn environment(name: &str) -> std::path::PathBuf {
     std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set: run `make e2e T=<filter>`")).into()
 }

@@ -22,6 +22,7 @@ pub struct Wire {
     /// What to send if the server asks for `COPY` data.
     pub copy_input: Vec<u8>,
     pub backend_pid: i32,
+    pub in_transaction: bool,
 }
 
 impl Wire {
@@ -35,6 +36,7 @@ impl Wire {
             finished: false,
             copy_input: Vec::new(),
             backend_pid: 0,
+            in_transaction: false,
         };
         wire.send(|out| frontend::startup_message(parameters.iter().copied(), out).unwrap());
         wire.finish().error.map_or(Ok(wire), |error| Err(error.to_string()))
@@ -116,7 +118,7 @@ impl Wire {
                 });
             }
             Message::BackendKeyData(body) => self.backend_pid = body.process_id(),
-            Message::ReadyForQuery(_) => self.finished = true,
+            Message::ReadyForQuery(body) => (self.finished, self.in_transaction) = (true, body.status() != b'I'),
             _ => {}
         }
     }
