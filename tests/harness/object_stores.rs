@@ -122,8 +122,10 @@ fn start_seaweedfs() -> ObjectStore {
         }
     });
     store.wait_until(|| http_succeeds(store.port, "GET", "/healthz", ""));
-    // Writing a file through the filer makes the bucket, and proves that a volume is ready.
-    store.wait_until(|| http_succeeds(ports[1], "PUT", &format!("/buckets/{BUCKET}/ready"), &"x".repeat(4096)));
+    // The first write makes the bucket. The second stalls until the master is 15 seconds old, as a test's would.
+    for _ in 0..2 {
+        store.wait_until(|| http_succeeds(ports[1], "PUT", &format!("/buckets/{BUCKET}/ready"), &"x".repeat(4096)));
+    }
     store
 }
 
