@@ -4,6 +4,7 @@
 mod ddl;
 mod pg;
 mod settings;
+mod stores;
 mod types;
 
 use pgrx::pg_guard;
@@ -22,4 +23,5 @@ pub extern "C-unwind" fn _PG_init() {
             .raise();
     }
     settings::define();
+    pg::user_mapping::watch();
 }

@@ -22,6 +22,10 @@ static MAX_THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);
 static MAX_ENGINE_SESSIONS: GucSetting<i32> = GucSetting::<i32>::new(8);
 static LOCK_BUDGET_MS: GucSetting<i32> = GucSetting::<i32>::new(100);
 static SNAPSHOT_RETENTION_S: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
+static STORE_TIMEOUT_MS: GucSetting<i32> = GucSetting::<i32>::new(30_000);
+static AMBIENT_CREDENTIALS: GucSetting<bool> = GucSetting::<bool>::new(false);
+static CACHE_SIZE_KB: GucSetting<i32> = GucSetting::<i32>::new(10 * 1024 * 1024);
+static CACHE_DIRECTORY: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
     use GucContext::{Sighup, Suset, Userset};
@@ -55,12 +59,25 @@ pub fn define() {
     integer(c"coldfront.lock_budget", about, &LOCK_BUDGET_MS, 1, Userset, GucFlags::UNIT_MS);
     let about = c"How long old Iceberg snapshots are kept.";
     integer(c"coldfront.snapshot_retention", about, &SNAPSHOT_RETENTION_S, 0, Suset, GucFlags::UNIT_S);
+    let about = c"The longest wait for an object store to answer a request.";
+    integer(c"coldfront.store_timeout", about, &STORE_TIMEOUT_MS, 1, Userset, GucFlags::UNIT_MS);
+    let about = c"Where no storage secret applies, use the credentials of the environment or the cloud instance.";
+    GucRegistry::define_bool_guc(c"coldfront.ambient_credentials", about, c"", &AMBIENT_CREDENTIALS, Suset, no_unit);
+    let about = c"The local disk space for blocks of remote files; 0 turns the cache off.";
+    integer(c"coldfront.cache_size", about, &CACHE_SIZE_KB, 0, Sighup, GucFlags::UNIT_KB);
+    let about = c"Where the cache is kept; by default in a part of the data directory that backups skip.";
+    let (context, flags) = (GucContext::Postmaster, GucFlags::SUPERUSER_ONLY);
+    GucRegistry::define_string_guc(c"coldfront.cache_directory", about, c"", &CACHE_DIRECTORY, context, flags);
     // SAFETY: the string is valid, and is copied.
     unsafe { pgrx::pg_sys::MarkGUCPrefixReserved(c"coldfront".as_ptr()) };
 }
 
 pub fn warehouse() -> Option<String> {
-    WAREHOUSE.get().map(|url| url.to_string_lossy().into_owned()).filter(|url| !url.is_empty())
+    text_unless_empty(&WAREHOUSE)
+}
+
+fn text_unless_empty(setting: &GucSetting<Option<CString>>) -> Option<String> {
+    setting.get().map(|text| text.to_string_lossy().into_owned()).filter(|text| !text.is_empty())
 }
 
 pub fn pushdown() -> Pushdown {
@@ -89,4 +106,21 @@ pub fn lock_budget() -> Duration {
 
 pub fn snapshot_retention() -> Duration {
     Duration::from_secs(SNAPSHOT_RETENTION_S.get() as u64)
+}
+
+pub fn store_timeout() -> Duration {
+    Duration::from_millis(STORE_TIMEOUT_MS.get() as u64)
+}
+
+pub fn ambient_credentials() -> bool {
+    AMBIENT_CREDENTIALS.get()
+}
+
+/// In bytes.
+pub fn cache_size() -> u64 {
+    CACHE_SIZE_KB.get() as u64 * 1024
+}
+
+pub fn cache_directory() -> Option<String> {
+    text_unless_empty(&CACHE_DIRECTORY)
 }

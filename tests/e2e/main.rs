@@ -7,4 +7,5 @@ mod harness;
 
 mod conformance;
 mod fixtures;
+mod secrets;
 mod self_test;

@@ -1,9 +1,11 @@
-//! How to reach an object store and prove who we are. Secrets print as `[secret]`.
+//! How to reach an object store and prove who we are. Secrets print as `[secret]`, and only serializing reveals them.
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// Text that must reach no log or error.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret(pub(super) String);
 
 impl<T: Into<String>> From<T> for Secret {
@@ -21,7 +23,7 @@ impl fmt::Debug for Secret {
 }
 
 /// Where an S3 request names its bucket.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum UrlStyle {
     Path,
     VirtualHosted,
@@ -29,7 +31,7 @@ pub enum UrlStyle {
 
 /// An `endpoint` is a URL that begins with `http://` or `https://` and does not name the bucket. Without one, requests
 /// go to the provider's own service.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Credentials {
     /// For `s3://`.
     S3 {
@@ -52,7 +54,7 @@ pub enum Credentials {
 }
 
 impl Credentials {
-    pub(super) fn endpoint(&self) -> Option<&str> {
+    pub fn endpoint(&self) -> Option<&str> {
         match self {
             Self::S3 { endpoint, .. }
             | Self::Gcs { endpoint, .. }

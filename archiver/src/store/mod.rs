@@ -78,6 +78,11 @@ impl Store {
         Ok(Store(Arc::new(Directory { location, bucket, cache })))
     }
 
+    /// What [`url`](Self::url) would be for a store opened at this URL.
+    pub fn normalize(url: &str) -> Result<String> {
+        Ok(Location::parse(url)?.url)
+    }
+
     /// The directory's URL, without a final slash.
     pub fn url(&self) -> &str {
         &self.0.location.url

@@ -14,6 +14,7 @@ pub mod spi;
 pub mod transaction;
 pub mod type_info;
 pub mod type_io;
+pub mod user_mapping;
 pub mod value;
 
 /// Declares functions of PostgreSQL that pgrx has no binding for. As with pgrx's own, an error in
