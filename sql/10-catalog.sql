@@ -7,6 +7,9 @@ GRANT USAGE ON SCHEMA coldfront TO PUBLIC;
 -- The library reads and writes these tables directly: each mirrors a struct in
 -- extension/src/catalog, column for column. No other role may read them, as they hold column bounds.
 
+-- Numbers storages, their generations and schema versions.
+CREATE SEQUENCE coldfront.serial_number;
+
 CREATE TABLE coldfront.policy (
     table_oid             oid NOT NULL CONSTRAINT policy_key PRIMARY KEY,
     directory             uuid NOT NULL,
@@ -34,13 +37,11 @@ CREATE TABLE coldfront.directory (
 
 CREATE TABLE coldfront.schema_version (
     directory  uuid NOT NULL,
-    number     integer NOT NULL,
-    definition text NOT NULL
+    number     bigint NOT NULL,
+    definition text NOT NULL,
+    CONSTRAINT schema_version_key PRIMARY KEY (directory, number)
 );
--- Not unique: two transactions may record the same version, and neither should wait for the other.
-CREATE INDEX schema_version_key ON coldfront.schema_version (directory, number);
 
-CREATE SEQUENCE coldfront.storage_id;
 CREATE TABLE coldfront.storage (
     leaf          oid NOT NULL,
     filenode      oid NOT NULL,
@@ -50,6 +51,7 @@ CREATE TABLE coldfront.storage (
     file_rows     bigint NOT NULL,
     rows_per_page integer NOT NULL,
     horizon       bigint NOT NULL,
+    changed_by    bigint NOT NULL,
     added_columns text NOT NULL,
     CONSTRAINT storage_key PRIMARY KEY (leaf, filenode)
 );
@@ -60,7 +62,7 @@ CREATE TABLE coldfront.data_file (
     last_row_id    bigint NOT NULL,
     directory      uuid NOT NULL,
     path           text NOT NULL,
-    schema_version integer NOT NULL,
+    schema_version bigint NOT NULL,
     column_numbers smallint[] NOT NULL,
     rows           bigint NOT NULL,
     bytes          bigint NOT NULL,

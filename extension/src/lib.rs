@@ -1,11 +1,21 @@
 //! ColdFront moves a table's aged partitions to Apache Iceberg, and it stays the same table.
 #![allow(dead_code, unused_imports)]
 
+mod am;
+mod catalog;
+mod cold;
 mod ddl;
+mod hooks;
+mod lru;
+mod management;
+mod pass;
 mod pg;
+mod scan;
 mod settings;
 mod stores;
 mod types;
+mod worker;
+mod write;
 
 use pgrx::pg_guard;
 
@@ -23,5 +33,11 @@ pub extern "C-unwind" fn _PG_init() {
             .raise();
     }
     settings::define();
+    coldfront_archiver::set_interrupt_check(pass::should_stop);
+    pg::shared::install();
+    am::install();
+    scan::install();
+    hooks::install();
+    worker::install();
     pg::user_mapping::watch();
 }

@@ -1,6 +1,6 @@
 //! A table's directory in the warehouse. It outlives the table, since a detached leaf keeps its files there.
 
-use coldfront_archiver::{Store, StoreOptions};
+use coldfront_archiver::Store;
 use uuid::Uuid;
 
 use crate::pg::error::Result;
@@ -20,7 +20,7 @@ impl Directory {
     }
 
     pub fn open(&self) -> Result<Store> {
-        Ok(Store::open(&self.location, &StoreOptions::default())?)
+        crate::stores::open(&self.location)
     }
 }
 

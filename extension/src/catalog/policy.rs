@@ -9,6 +9,7 @@ use crate::pg::error::{Error, Result};
 use crate::pg::names;
 use crate::pg::record::{self, Stored, record};
 use crate::pg::value::{Interval, Timestamp, stored_as};
+use crate::types::TypeOptions;
 
 record! {
     #[derive(Clone)]
@@ -35,6 +36,15 @@ impl Policy {
     /// Needs the extension to be installed in this database.
     pub fn find(table: Oid) -> Option<Stored<Self>> {
         record::find_one(&[&table])
+    }
+
+    /// The policy of the table itself, or of the nearest table that it is a partition of.
+    pub fn governing(leaf: Oid) -> Option<Stored<Self>> {
+        std::iter::successors(Some(leaf), |&table| names::partition_parent(table)).find_map(Self::find)
+    }
+
+    pub fn type_options(&self) -> TypeOptions {
+        TypeOptions { snowflake: self.compatibility_mode.as_deref() == Some("snowflake") }
     }
 
     pub fn get(table: Oid) -> Result<Stored<Self>> {

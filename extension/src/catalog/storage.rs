@@ -4,7 +4,7 @@
 //! leaf a new one, leaves it with no files. Whoever changes a leaf's list holds SHARE UPDATE
 //! EXCLUSIVE on the leaf, and advances the generation.
 
-use coldfront_archiver::{DataFile, FileStatistics, RowId};
+use coldfront_archiver::{DataFile, FileStatistics, RowId, WrittenFile};
 use pgrx::pg_sys::Oid;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
@@ -31,8 +31,9 @@ record! {
         pub file_rows: u64,
         /// How densely the heap held these rows, so that ANALYZE weighs hot and cold leaves alike.
         pub rows_per_page: i32,
-        /// The files are right only for snapshots that saw everything before this transaction end.
+        /// The files are right for snapshots that see everything before `horizon`, or that see `changed_by`.
         pub horizon: FullXid,
+        pub changed_by: FullXid,
         /// JSON: by column number, the values in older files of columns that were added later.
         pub added_columns: String,
     }
@@ -45,7 +46,7 @@ impl Storage {
 
     pub fn find_or_create(leaf: Relation) -> Stored<Self> {
         Self::find(leaf).unwrap_or_else(|| {
-            let id = record::next_value(c"storage_id");
+            let id = super::next_serial_number();
             record::insert(&Self {
                 leaf: leaf.logical_oid(),
                 filenode: leaf.filenode(),
@@ -55,6 +56,7 @@ impl Storage {
                 file_rows: 0,
                 rows_per_page: 1,
                 horizon: FullXid::default(),
+                changed_by: FullXid::default(),
                 added_columns: "{}".to_owned(),
             });
             Self::find(leaf).expect("just inserted")
@@ -69,15 +71,57 @@ impl Storage {
 impl Stored<Storage> {
     /// Saves a change, and makes every backend's cached file list stale.
     pub fn save_new_generation(&mut self) {
-        self.generation = record::next_value(c"storage_id");
+        self.generation = super::next_serial_number();
         self.save();
+    }
+
+    /// Notes that the files now hold, or lack, what the transactions before `horizon` did.
+    pub fn advance_horizon(&mut self, horizon: FullXid) {
+        (self.horizon, self.changed_by) = (self.horizon.max(horizon), FullXid::current());
+    }
+
+    /// Lists a new file, whose row ids must not overlap another's.
+    pub fn add_file(&mut self, written: WrittenFile, source: &FileSource, void_rows: RoaringTreemap) {
+        let WrittenFile { file, checksum, block_digests } = written;
+        self.next_row_id = self.next_row_id.max(file.last_row_id + 1);
+        self.file_rows += file.rows - void_rows.len();
+        record::insert(&BlockDigests { path: file.path.clone(), digests: block_digests });
+        record::insert(&FileEntry {
+            storage: self.id,
+            first_row_id: file.first_row_id,
+            last_row_id: file.last_row_id,
+            directory: source.directory,
+            path: file.path,
+            schema_version: source.schema_version,
+            column_numbers: source.column_numbers.clone(),
+            rows: file.rows,
+            bytes: file.bytes,
+            checksum: checksum.to_vec(),
+            statistics: file.statistics.to_bytes(),
+            void_count: void_rows.len(),
+            void_rows,
+            loaded_by: source.loaded_by,
+            load_command: source.load_command.into(),
+            created_at: Timestamp::now(),
+        });
     }
 
     /// Forgets the storage, its files and its marks.
     pub fn discard(self) {
+        super::marks::Marks::for_writing(self.id).remove_all();
         self.files().into_iter().for_each(Stored::retire);
         self.delete();
     }
+}
+
+/// What the files of one export have in common.
+#[derive(Clone)]
+pub struct FileSource {
+    pub directory: Uuid,
+    pub schema_version: i64,
+    pub column_numbers: Vec<i16>,
+    pub loaded_by: FullXid,
+    pub load_command: u32,
 }
 
 record! {
@@ -88,7 +132,7 @@ record! {
         pub last_row_id: RowId,
         pub directory: Uuid,
         pub path: String,
-        pub schema_version: i32,
+        pub schema_version: i64,
         /// For each column of the schema version, its number in the leaf.
         pub column_numbers: Vec<i16>,
         pub rows: u64,

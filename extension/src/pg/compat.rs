@@ -28,3 +28,145 @@ pub fn owns_relation(relation: Oid, role: Oid) -> bool {
         return pg_sys::object_ownercheck(pg_sys::RelationRelationId, relation, role);
     }
 }
+
+pub unsafe fn count_update(table: pg_sys::Relation) {
+    // SAFETY: the relation is open.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        pg_sys::pgstat_count_heap_update(table, false);
+        #[cfg(not(feature = "pg15"))]
+        pg_sys::pgstat_count_heap_update(table, false, true);
+    }
+}
+
+pub unsafe fn lock_held_by_me(tag: &pg_sys::LOCKTAG, mode: i32) -> bool {
+    // SAFETY: the tag is complete.
+    unsafe {
+        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        return pg_sys::LockHeldByMe(tag, mode);
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        return pg_sys::LockHeldByMe(tag, mode, false);
+    }
+}
+
+pub unsafe fn begin_index_scan(
+    table: pg_sys::Relation,
+    index: pg_sys::Relation,
+    snapshot: pg_sys::Snapshot,
+    keys: i32,
+) -> pg_sys::IndexScanDesc {
+    // SAFETY: both relations are open.
+    unsafe {
+        #[cfg(feature = "pg18")]
+        return pg_sys::index_beginscan(table, index, snapshot, std::ptr::null_mut(), keys, 0);
+        #[cfg(not(feature = "pg18"))]
+        return pg_sys::index_beginscan(table, index, snapshot, keys, 0);
+    }
+}
+
+pub unsafe fn finish_index_inserts(index: pg_sys::Relation, info: *mut pg_sys::IndexInfo) {
+    #[cfg(any(feature = "pg15", feature = "pg16"))]
+    let _ = (index, info);
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    // SAFETY: the index is open.
+    unsafe {
+        pg_sys::index_insert_cleanup(index, info);
+    }
+}
+
+/// After their files were exchanged, tells the relation cache that it is `old` whose file is new.
+pub unsafe fn exchange_newness(old: pg_sys::Relation, new: pg_sys::Relation) {
+    // SAFETY: both relations are open.
+    unsafe {
+        (*new).rd_createSubid = (*old).rd_createSubid;
+        #[cfg(feature = "pg15")]
+        {
+            (*new).rd_newRelfilenodeSubid = (*old).rd_newRelfilenodeSubid;
+            (*new).rd_firstRelfilenodeSubid = (*old).rd_firstRelfilenodeSubid;
+            pg_sys::RelationAssumeNewRelfilenode(old);
+        }
+        #[cfg(not(feature = "pg15"))]
+        {
+            (*new).rd_newRelfilelocatorSubid = (*old).rd_newRelfilelocatorSubid;
+            (*new).rd_firstRelfilelocatorSubid = (*old).rd_firstRelfilelocatorSubid;
+            pg_sys::RelationAssumeNewRelfilelocator(old);
+        }
+    }
+}
+
+pub fn collation_is_c(collation: Oid) -> bool {
+    #[cfg(feature = "pg18")]
+    {
+        /// The start of `pg_locale_struct`.
+        #[repr(C)]
+        struct Locale {
+            provider: u8,
+            deterministic: bool,
+            collate_is_c: bool,
+        }
+        super::unbound! {
+            fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
+        }
+        // SAFETY: the locale is cached for the life of the backend.
+        unsafe { (*pg_newlocale_from_collation(collation)).collate_is_c }
+    }
+    #[cfg(not(feature = "pg18"))]
+    {
+        super::unbound! {
+            fn lc_collate_is_c(collation: Oid) -> bool;
+        }
+        // SAFETY: a cache lookup.
+        unsafe { lc_collate_is_c(collation) }
+    }
+}
+
+#[cfg(not(feature = "pg15"))]
+pub use pg_sys::RelFileLocator as FileLocator;
+#[cfg(feature = "pg15")]
+pub use pg_sys::RelFileNode as FileLocator;
+
+pub fn filenode(locator: &FileLocator) -> Oid {
+    #[cfg(feature = "pg15")]
+    return locator.relNode;
+    #[cfg(not(feature = "pg15"))]
+    return locator.relNumber;
+}
+
+/// How an update tells the executor which indexes need an entry.
+#[cfg(feature = "pg15")]
+pub type IndexesToUpdate = bool;
+#[cfg(not(feature = "pg15"))]
+pub type IndexesToUpdate = pg_sys::TU_UpdateIndexes::Type;
+
+pub fn indexes_to_update(all: bool) -> IndexesToUpdate {
+    #[cfg(feature = "pg15")]
+    return all;
+    #[cfg(not(feature = "pg15"))]
+    return if all { pg_sys::TU_UpdateIndexes::TU_All } else { pg_sys::TU_UpdateIndexes::TU_None };
+}
+
+/// Asks for a custom scan's rows to be held in a heap table's kind of slot. Call when its state is created.
+pub unsafe fn request_heap_slot(node: *mut pg_sys::CustomScanState) {
+    #[cfg(feature = "pg15")]
+    let _ = node;
+    #[cfg(not(feature = "pg15"))]
+    // SAFETY: the node is ours.
+    unsafe {
+        (*node).slotOps = &raw const pg_sys::TTSOpsBufferHeapTuple;
+    }
+}
+
+/// Where `request_heap_slot` cannot be honoured, replaces the slot and all that was compiled for it. Call when the scan begins.
+pub unsafe fn ensure_heap_slot(node: *mut pg_sys::CustomScanState) {
+    // SAFETY: the steps of `ExecInitCustomScan`, repeated.
+    unsafe {
+        let (scan, heap_slot) = (&raw mut (*node).ss, &raw const pg_sys::TTSOpsBufferHeapTuple);
+        if (*(*scan).ss_ScanTupleSlot).tts_ops != heap_slot {
+            let (state, plan) = (&raw mut (*scan).ps, (*scan).ps.plan);
+            pg_sys::ExecInitScanTupleSlot((*state).state, scan, (*(*scan).ss_currentRelation).rd_att, heap_slot);
+            (*state).subPlan = std::ptr::null_mut();
+            pg_sys::ExecAssignScanProjectionInfo(scan);
+            (*state).qual = pg_sys::ExecInitQual((*plan).qual, state);
+        }
+    }
+}

@@ -53,14 +53,18 @@ impl Scratch {
         body()
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: we own the context.
+        unsafe { (*self.0).isReset && (*self.0).firstchild.is_null() }
+    }
+
     /// Frees everything that was allocated here.
     #[inline]
     pub fn reset(&mut self) {
-        // SAFETY: we own the context, and `&mut self` shows that no `run` is under way.
-        unsafe {
-            if !(*self.0).isReset || !(*self.0).firstchild.is_null() {
-                pg_sys::MemoryContextReset(self.0);
-            }
+        if !self.is_empty() {
+            // SAFETY: we own the context, and `&mut self` shows that no `run` is under way.
+            unsafe { pg_sys::MemoryContextReset(self.0) };
         }
     }
 }

@@ -1,21 +1,37 @@
 //! Thin wrappers around PostgreSQL. The `unsafe` code lives here, so that the logic above is safe.
 
+pub mod bounds;
 pub mod compat;
 pub mod datum;
 pub mod error;
+pub mod executor;
+pub mod expression;
+pub mod heap;
+pub mod index;
+pub mod key_share;
 pub mod list;
+pub mod lock;
 pub mod memory;
 pub mod names;
+pub mod page;
+pub mod predicate;
+pub mod process;
 pub mod record;
 pub mod relation;
+pub mod replication;
+pub mod rewrite;
 pub mod row_calls;
+pub mod shared;
+pub mod slot;
 pub mod snapshot;
 pub mod spi;
+pub mod tid;
 pub mod transaction;
 pub mod type_info;
 pub mod type_io;
 pub mod user_mapping;
 pub mod value;
+pub mod versions;
 
 /// Declares functions of PostgreSQL that pgrx has no binding for. As with pgrx's own, an error in
 /// one unwinds the Rust frames above it.

@@ -109,15 +109,9 @@ impl<'a> Relation<'a> {
         (bytes / u64::from(pg_sys::BLCKSZ)) as BlockNumber
     }
 
-    pub fn has_row_triggers_on_insert(self) -> bool {
+    pub fn has_after_insert_row_trigger(self) -> bool {
         // SAFETY: the entry owns its trigger descriptor.
         self.entry(|entry| unsafe { entry.trigdesc.as_ref() }.is_some_and(|triggers| triggers.trig_insert_after_row))
-    }
-
-    /// Whether logical decoding may be asked for this relation's changes.
-    pub fn is_logically_logged(self) -> bool {
-        // SAFETY: a setting that is fixed at start-up.
-        unsafe { pg_sys::wal_level >= pg_sys::WalLevel::WAL_LEVEL_LOGICAL as i32 }
     }
 }
 

@@ -38,6 +38,10 @@ impl Snapshot {
         self.data().snapshot_type == SnapshotType::SNAPSHOT_MVCC
     }
 
+    pub fn is_from_recovery(self) -> bool {
+        self.is_mvcc() && self.data().takenDuringRecovery
+    }
+
     pub fn is_any(self) -> bool {
         self.data().snapshot_type == SnapshotType::SNAPSHOT_ANY
     }
@@ -60,6 +64,11 @@ impl Snapshot {
     /// Every transaction before this one had ended when an MVCC snapshot was taken.
     pub fn oldest_running(self) -> FullXid {
         FullXid::of_recent(self.data().xmin)
+    }
+
+    /// No transaction from this one on had ended.
+    pub fn first_unseen(self) -> FullXid {
+        FullXid::of_recent(self.data().xmax)
     }
 
     pub fn command(self) -> CommandId {
@@ -137,10 +146,6 @@ impl FullXid {
         Self(next.saturating_add_signed(xid.into_inner().wrapping_sub(next as u32).cast_signed().into()))
     }
 
-    pub fn following(self) -> Self {
-        Self(self.0 + 1)
-    }
-
     pub fn short(self) -> TransactionId {
         TransactionId::from_inner(self.0 as u32)
     }
@@ -179,4 +184,26 @@ pub fn outcome(xid: TransactionId) -> Outcome {
             Outcome::Aborted
         }
     }
+}
+
+/// Identifies what the running statement can see: between two equal moments, no transaction has
+/// ended as far as its snapshot knows, and ours has written nothing new.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Moment(TransactionId, TransactionId, u32, i32, CommandId);
+
+impl Moment {
+    #[inline]
+    pub fn now() -> Option<Self> {
+        // SAFETY: the active snapshot is read only if there is one.
+        unsafe {
+            let active = pg_sys::ActiveSnapshotSet().then(|| &*pg_sys::GetActiveSnapshot())?;
+            Some(Self(active.xmin, active.xmax, active.xcnt, active.subxcnt, pg_sys::GetCurrentCommandId(false)))
+        }
+    }
+}
+
+/// Stops our reads of the catalog from holding back what others may clean up, until we next read it.
+pub fn release_catalog_snapshot() {
+    // SAFETY: it is taken again when it is needed.
+    unsafe { pg_sys::InvalidateCatalogSnapshot() };
 }

@@ -24,6 +24,16 @@ pub fn writing_command() -> CommandId {
     unsafe { pg_sys::GetCurrentCommandId(true) }
 }
 
+pub fn current_command() -> CommandId {
+    // SAFETY: only reads this backend's state.
+    unsafe { pg_sys::GetCurrentCommandId(false) }
+}
+
+pub fn is_parallel() -> bool {
+    // SAFETY: only reads this backend's state.
+    unsafe { pg_sys::IsInParallelMode() }
+}
+
 pub fn current_subtransaction() -> pg_sys::SubTransactionId {
     // SAFETY: only reads this backend's state.
     unsafe { pg_sys::GetCurrentSubTransactionId() }

@@ -1,0 +1,309 @@
+//! Walks the file rows that a snapshot sees and a condition may match, in either direction.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow_buffer::ScalarBuffer;
+use coldfront_archiver::{Batch, Batches, Filter, PAGE_ROWS, ParquetFile, ReadCounters, RowId};
+use roaring::RoaringTreemap;
+
+use super::condition::Condition;
+use super::decoder::RowDecoder;
+use super::files::{ColdFile, LeafFiles};
+use super::pages::{pages_of, read_page};
+use crate::catalog::marks::Marks;
+use crate::pg::error::{Result, check_for_interrupts};
+use crate::pg::memory::Scratch;
+use crate::pg::predicate;
+use crate::pg::relation::{Columns, Relation};
+use crate::pg::slot::Values;
+use crate::pg::snapshot::Snapshot;
+
+/// A selection this small is a lookup, and goes through the page cache. Anything larger is streamed.
+const LOOKUP_ROWS: u64 = 8 * PAGE_ROWS;
+/// How many row ids a parallel worker claims at a time.
+const CLAIM_ROWS: u64 = 32 * PAGE_ROWS;
+
+pub struct FileCursor<'a> {
+    leaf: Relation<'a>,
+    columns: Columns<'a>,
+    wanted: Option<Vec<i16>>,
+    list: Rc<LeafFiles>,
+    snapshot: Snapshot,
+    condition: Condition,
+    counters: Arc<ReadCounters>,
+    /// The next row id that no participant of a parallel scan has claimed. They claim ids rather
+    /// than files, because a compaction may have given them different lists.
+    claims: Option<&'a AtomicU64>,
+    /// Each index is -1 before the first element, and the length after the last.
+    file: isize,
+    segment: Segment,
+    piece: isize,
+    stream: Option<Batches>,
+    batch: isize,
+    rows: Vec<u32>,
+    row: isize,
+    row_ids: ScalarBuffer<RowId>,
+    /// With the index of the file that it was made for.
+    decoder: Option<(usize, RowDecoder)>,
+    memory: Scratch,
+}
+
+/// What is to be read of one file.
+struct Segment {
+    row_ids: Range<RowId>,
+    filter: Filter,
+    pieces: Vec<Piece>,
+}
+
+enum Piece {
+    Page(Range<u64>),
+    RowGroup(Vec<Range<u64>>),
+}
+
+impl Segment {
+    const EMPTY: Self = Self { row_ids: 0..0, filter: Filter::All(Vec::new()), pieces: Vec::new() };
+}
+
+/// Splits a selection by row group.
+pub(super) fn by_row_group(
+    reader: &ParquetFile,
+    ranges: &[Range<u64>],
+    counters: &ReadCounters,
+) -> Result<Vec<Vec<Range<u64>>>> {
+    let groups = reader.row_groups(counters)?;
+    let group_of = |range: &Range<u64>| groups.partition_point(|group| group.end <= range.start);
+    Ok(ranges.chunk_by(|left, right| group_of(left) == group_of(right)).map(<[_]>::to_vec).collect())
+}
+
+/// Whether the catalog's statistics leave any chance of a match, which counts the file as read or skipped.
+pub(super) fn is_worth_opening(file: &ColdFile, filter: &Filter, counters: &ReadCounters) -> bool {
+    let may_match = file.data.statistics.may_match(filter);
+    if may_match { &counters.files_read } else { &counters.files_skipped }.fetch_add(1, Ordering::Relaxed);
+    may_match
+}
+
+impl<'a> FileCursor<'a> {
+    /// Rows have the shape `columns`, which during a rewrite is the leaf's old one, and only the `wanted` ones, or all.
+    pub fn new(
+        leaf: Relation<'a>,
+        list: Rc<LeafFiles>,
+        snapshot: Snapshot,
+        columns: Columns<'a>,
+        wanted: Option<Vec<i16>>,
+    ) -> Self {
+        Self {
+            leaf,
+            columns,
+            wanted,
+            list,
+            snapshot,
+            condition: Condition::TRUE,
+            counters: Arc::default(),
+            claims: None,
+            file: -1,
+            segment: Segment::EMPTY,
+            piece: -1,
+            stream: None,
+            batch: -1,
+            rows: Vec::new(),
+            row: -1,
+            row_ids: Vec::new().into(),
+            decoder: None,
+            memory: Scratch::new(c"ColdFront row"),
+        }
+    }
+
+    pub fn count_in(&mut self, counters: &Arc<ReadCounters>) {
+        self.counters = Arc::clone(counters);
+    }
+
+    pub fn share(&mut self, claims: Option<&'a AtomicU64>) {
+        self.claims = claims;
+    }
+
+    /// Goes back to before the first row.
+    pub fn restart(&mut self, condition: Condition) {
+        (self.condition, self.file, self.segment, self.piece) = (condition, -1, Segment::EMPTY, -1);
+        (self.stream, self.batch, self.row) = (None, -1, -1);
+        self.rows.clear();
+    }
+
+    /// The next row's id and values, which last until the following call.
+    #[inline]
+    pub fn next(&mut self, forward: bool) -> Result<Option<(RowId, Values<'_>)>> {
+        self.row += if forward { 1 } else { -1 };
+        while self.row as usize >= self.rows.len() {
+            self.rows.clear();
+            if !self.next_batch(forward)? {
+                return Ok(None);
+            }
+            self.row = if forward { 0 } else { self.rows.len() as isize - 1 };
+        }
+        let index = self.rows[self.row as usize] as usize;
+        let (_, decoder) = self.decoder.as_mut().expect("a batch is bound");
+        self.memory.reset();
+        Ok(Some((self.row_ids[index], self.memory.run(|| decoder.decode(index))?)))
+    }
+
+    fn next_batch(&mut self, forward: bool) -> Result<bool> {
+        let step = if forward { 1 } else { -1 };
+        self.batch += step;
+        loop {
+            check_for_interrupts();
+            if self.batch >= 0 && (self.piece as usize) < self.segment.pieces.len() && self.load_batch(forward)? {
+                return Ok(true);
+            }
+            (self.piece, self.stream) = (self.piece + step, None);
+            while self.piece as usize >= self.segment.pieces.len() {
+                if !self.next_segment(step)? {
+                    return Ok(false);
+                }
+                self.piece = if forward { 0 } else { self.segment.pieces.len() as isize - 1 };
+            }
+            // Backwards, we want the last batch, however many there are.
+            self.batch = if forward { 0 } else { isize::MAX };
+        }
+    }
+
+    fn next_segment(&mut self, step: isize) -> Result<bool> {
+        let list = Rc::clone(&self.list);
+        self.segment = Segment::EMPTY;
+        let row_ids = match self.claims {
+            Some(claims) => claim(claims, &list).map(|(index, row_ids)| {
+                self.file = index as isize;
+                row_ids
+            }),
+            None => {
+                self.file = (self.file + step).clamp(-1, list.files.len() as isize);
+                list.files.get(self.file as usize).map(ColdFile::row_ids)
+            }
+        };
+        let Some(row_ids) = row_ids else { return Ok(false) };
+        let (file, counters) = (&list.files[self.file as usize], &self.counters);
+        let filter = self.condition.filter_for(file);
+        let is_first_claim = row_ids.start == file.data.first_row_id;
+        let may_match = if is_first_claim {
+            is_worth_opening(file, &filter, counters)
+        } else {
+            file.data.statistics.may_match(&filter)
+        };
+        if !may_match || !file.is_visible(self.snapshot) {
+            return Ok(true);
+        }
+        let reader = file.reader()?;
+        let mut ranges = reader.select(&filter, counters)?;
+        if row_ids != file.row_ids() {
+            let claimed = reader.positions_of(row_ids.clone(), counters)?;
+            ranges = ranges
+                .iter()
+                .map(|it| it.start.max(claimed.start)..it.end.min(claimed.end))
+                .filter(|it| !it.is_empty())
+                .collect();
+        }
+        let pieces = if ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= LOOKUP_ROWS {
+            pages_of(&reader, &ranges, counters)?.into_iter().map(Piece::Page).collect()
+        } else {
+            by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::RowGroup).collect()
+        };
+        if !self.decoder.as_ref().is_some_and(|(made_for, _)| list.files[*made_for].has_columns_of(file))
+            && !ranges.is_empty()
+        {
+            self.decoder =
+                Some((self.file as usize, RowDecoder::new(&list, file, self.columns, self.wanted.as_deref())?));
+        }
+        self.segment = Segment { row_ids, filter, pieces };
+        Ok(true)
+    }
+
+    /// Loads the current batch of the current piece, or backwards the last one up to it. False if there is none.
+    fn load_batch(&mut self, forward: bool) -> Result<bool> {
+        let list = Rc::clone(&self.list);
+        let (file, Segment { filter, pieces, .. }) = (&list.files[self.file as usize], &self.segment);
+        let fields = &self.decoder.as_ref().expect("made with the segment").1.fields;
+        let batch = match &pieces[self.piece as usize] {
+            Piece::Page(_) if forward && self.batch > 0 => return Ok(false),
+            Piece::Page(page) => {
+                self.batch = 0;
+                let tested: Vec<_> = filter.fields();
+                let Batch { columns, row_ids } = read_page(file, page, &tested, &self.counters)?;
+                match filter.keep(row_ids.len(), |field| Some(Arc::clone(&columns[tested.binary_search(&field).ok()?])))
+                {
+                    Some(kept) => self.rows.extend(kept.set_indices_u32()),
+                    None => self.rows.extend(0..row_ids.len() as u32),
+                }
+                if self.rows.is_empty() {
+                    return Ok(true);
+                }
+                read_page(file, page, fields, &self.counters)?
+            }
+            Piece::RowGroup(ranges) => {
+                let found = match self.stream.as_mut().filter(|_| forward) {
+                    Some(stream) => stream.next().transpose()?,
+                    None => {
+                        let stream =
+                            self.stream.insert(file.reader()?.read(fields, ranges, Some(filter), &self.counters)?);
+                        let mut last = None;
+                        for (number, batch) in (0..=self.batch).zip(stream) {
+                            (last, self.batch) = (Some(batch?), number);
+                        }
+                        last
+                    }
+                };
+                let Some(batch) = found else { return Ok(false) };
+                self.rows.extend(0..batch.rows() as u32);
+                batch
+            }
+        };
+        self.decoder.as_mut().expect("made with the segment").1.bind(&batch.columns);
+        self.row_ids = batch.row_ids;
+        self.drop_deleted_rows(file);
+        Ok(true)
+    }
+
+    fn drop_deleted_rows(&mut self, file: &ColdFile) {
+        let (Some(&first), Some(&last)) = (self.rows.first(), self.rows.last()) else { return };
+        let (ids, snapshot, claimed) = (&self.row_ids, self.snapshot, &self.segment.row_ids);
+        let span = ids[first as usize]..ids[last as usize] + 1;
+        let (mut deleted, mut unseen) = (RoaringTreemap::new(), Vec::new());
+        Marks::for_reading(self.list.storage.id).of_chunks(span.clone(), Some(snapshot), |mark| {
+            if mark.deletes_for(snapshot) {
+                deleted.extend(mark.record.row_ids());
+            } else if predicate::is_serializable() && mark.record.kind.is_tombstone() && !mark.is_deleted {
+                unseen.push(mark);
+            }
+        });
+        let void = &file.entry.void_rows;
+        if !deleted.is_empty() || !void.is_empty() || span.start < claimed.start || span.end > claimed.end {
+            self.rows.retain(|&row| {
+                let id = ids[row as usize];
+                claimed.contains(&id) && !deleted.contains(id) && !void.contains(id)
+            });
+        }
+        if predicate::is_serializable() {
+            // File rows can only be deleted, so the ones that we return are all that we depend on.
+            self.rows
+                .iter()
+                .for_each(|&row| predicate::read_row(self.leaf, super::tid_of(ids[row as usize]), snapshot));
+            let is_returned = |id| self.rows.binary_search_by_key(&id, |&row| ids[row as usize]).is_ok();
+            for mark in unseen.iter().filter(|mark| mark.record.row_ids().any(is_returned)) {
+                predicate::read_past(self.leaf, mark.writer, snapshot);
+            }
+        }
+    }
+}
+
+/// Takes the next row ids that no other participant has, within one file.
+fn claim(claims: &AtomicU64, list: &LeafFiles) -> Option<(usize, Range<RowId>)> {
+    let mut claimed = None;
+    let advance = |next: RowId| {
+        let index = list.files.partition_point(|file| file.data.last_row_id < next);
+        let file = list.files.get(index)?.row_ids();
+        let start = next.max(file.start);
+        Some(claimed.insert((index, start..file.end.min(start + CLAIM_ROWS))).1.end)
+    };
+    claims.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()?;
+    claimed
+}

@@ -1,0 +1,162 @@
+//! Taking a table under management, changing its policy, and letting it go.
+
+mod changes;
+mod functions;
+mod procedures;
+mod status;
+
+use pgrx::PgLogLevel;
+use pgrx::pg_sys::{self, Oid};
+use uuid::Uuid;
+
+pub use changes::PolicyChanges;
+
+use crate::catalog::directory::Directory;
+use crate::catalog::layout::CurrentLayout;
+use crate::catalog::policy::{OutOfRange, Policy, RestoredLeaf, Run};
+use crate::pass::check_archivable;
+use crate::pass::tree::Tree;
+use crate::pg::error::{Error, Result, SqlState};
+use crate::pg::lock::lock_relation;
+use crate::pg::relation::{LockMode, OpenRelation, Relation};
+use crate::pg::{compat, names, record, spi, transaction};
+use crate::{ddl, settings, stores, worker};
+
+/// Refuses anyone but the table's owner. Ask before locking, or anyone could block any table.
+pub fn check_owner(table: Oid) -> Result<()> {
+    if names::with_class(table, |_| ()).is_none() {
+        return Err(Error::new(
+            SqlState::ERRCODE_UNDEFINED_TABLE,
+            format!("relation with OID {} does not exist", table.to_u32()),
+        ));
+    } else if !compat::owns_relation(table, transaction::current_user()) {
+        return Err(Error::new(
+            SqlState::ERRCODE_INSUFFICIENT_PRIVILEGE,
+            format!("must be owner of table {}", names::relation(table)),
+        ));
+    }
+    Ok(())
+}
+
+/// Registers a partitioned table for tiering, or with no `hot_period` a table that is cold throughout.
+pub fn register(table: Oid, changes: PolicyChanges) -> Result<()> {
+    lock_relation(table, LockMode::ShareUpdateExclusive);
+    let (tree, is_tiered) = (Tree::of(table), changes.hot_period.is_some());
+    check_manageable(OpenRelation::open(table, LockMode::None).get(), &tree, is_tiered)?;
+    let directory = new_directory(changes.location.as_deref())?;
+    let mut policy = changes::default_policy(table, directory.id);
+    policy.sort_by.extend(tree.time_key.and_then(|key| names::column_number(table, &key)));
+    changes.apply(&mut policy)?;
+    record::insert(&directory);
+    record::insert(&policy);
+    CurrentLayout::of(&policy)?.record();
+    add_guards(&policy)?;
+    if is_tiered {
+        ddl::views::create(table)?;
+        Error::new(
+            SqlState::ERRCODE_SUCCESSFUL_COMPLETION,
+            format!("physical backups will not hold the archived rows of \"{}\"", names::relation(table)),
+        )
+        .detail(format!("They will be stored only in {}.", directory.location))
+        .hint("Back that location up too. pg_dump still writes every row.")
+        .report_as(PgLogLevel::NOTICE);
+    }
+    worker::note_schedule_change();
+    Ok(())
+}
+
+pub fn alter(table: Oid, changes: PolicyChanges) -> Result<()> {
+    lock_relation(table, LockMode::ShareUpdateExclusive);
+    let mut policy = Policy::get(table)?;
+    if changes.location.is_some() {
+        return Err(Error::unsupported(format!("the location of \"{}\" cannot be changed", names::relation(table))));
+    } else if changes.hot_period.is_some() && policy.hot_period.is_none() {
+        return Err(Error::invalid_parameter(format!(
+            "\"{}\" is cold throughout, and so has no hot_period",
+            names::relation(table)
+        )));
+    }
+    changes.apply(&mut policy)?;
+    policy.save();
+    worker::note_schedule_change();
+    add_guards(&policy)
+}
+
+/// Drops the policy of a table that is gone, or has no cold rows left.
+pub fn forget(table: Oid) {
+    Policy::find(table).into_iter().for_each(|policy| _ = policy.delete());
+    record::find::<Run>(&[&table]).into_iter().for_each(|run| _ = run.delete());
+}
+
+/// Undoes `register`, for a table with no cold leaves.
+fn unregister(table: Oid) -> Result<()> {
+    lock_relation(table, LockMode::ShareUpdateExclusive);
+    ddl::views::remove(table)?;
+    ddl::guards::remove(table)?;
+    for leaf in Tree::of(table).leaves {
+        if leaf.is_cold {
+            return Err(Error::wrong_state(format!(
+                "\"{}\" became cold while its table was being restored",
+                names::relation(leaf.oid)
+            ))
+            .hint("Try again."));
+        }
+        record::find::<RestoredLeaf>(&[&leaf.oid]).into_iter().for_each(|restored| _ = restored.delete());
+    }
+    forget(table);
+    Ok(())
+}
+
+/// Makes the table deal with values that Iceberg has no form for as its policy says. Takes no lock if it already does.
+pub fn add_guards(policy: &Policy) -> Result<()> {
+    match policy.out_of_range_values {
+        OutOfRange::Error => ddl::guards::add(policy.table),
+        OutOfRange::Clamp => ddl::guards::add_clamp(policy.table),
+        OutOfRange::Keep => ddl::guards::remove(policy.table),
+    }
+}
+
+fn check_manageable(table: Relation, tree: &Tree, is_tiered: bool) -> Result<()> {
+    let name = table.name();
+    if let Some(policy) =
+        tree.members.iter().find_map(|&member| Policy::find(member)).or_else(|| Policy::governing(table.oid()))
+    {
+        return Err(Error::new(
+            SqlState::ERRCODE_DUPLICATE_OBJECT,
+            format!("table \"{}\" is already managed by ColdFront", names::relation(policy.table)),
+        )
+        .hint("Change its policy with coldfront.alter_tiered_table()."));
+    }
+    if is_tiered && table.kind() != pg_sys::RELKIND_PARTITIONED_TABLE {
+        return Err(Error::new(SqlState::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a partitioned table"))
+            .detail("ColdFront archives whole partitions, by the age of their bounds.")
+            .hint("Partition it by time first; docs/partitioning.md has a recipe that copies no rows."));
+    }
+    if is_tiered && tree.time_key.is_none() {
+        return Err(Error::unsupported(format!("table \"{name}\" is not partitioned by time"))
+            .detail("It, or its partitions, must be partitioned by RANGE on a column of type timestamptz, timestamp or date.")
+            .hint("See docs/partitioning.md."));
+    }
+    if table.class(|class| class.relpersistence as u8) == pg_sys::RELPERSISTENCE_TEMP {
+        return Err(Error::unsupported(format!("temporary table \"{name}\" cannot be archived")));
+    }
+    if spi::value::<bool>("SELECT getdatabaseencoding() = 'UTF8'", &[]) != Some(true) {
+        return Err(Error::unsupported(format!("table \"{name}\" is in a database whose encoding is not UTF8"))
+            .detail("Iceberg's strings are UTF-8.")
+            .hint("Dump the database and restore it into one with ENCODING 'UTF8'."));
+    }
+    tree.leaves.iter().try_for_each(|leaf| check_archivable(OpenRelation::open(leaf.oid, LockMode::AccessShare).get()))
+}
+
+/// A directory of its own for a table, which we have written to.
+fn new_directory(chosen: Option<&str>) -> Result<Directory> {
+    chosen.map(stores::check_may_choose).transpose()?;
+    let base = chosen.map(str::to_owned).or_else(settings::warehouse).ok_or_else(|| {
+        Error::wrong_state("coldfront.warehouse is not set")
+            .hint("Run ALTER SYSTEM SET coldfront.warehouse = 's3://bucket/prefix' or 'file:///directory', then SELECT pg_reload_conf().")
+    })?;
+    let id = Uuid::new_v4();
+    let store = stores::open(&format!("{}/{id}", stores::open(&base)?.url()))?;
+    store.check_writable()?;
+    Ok(Directory { id, location: store.url().to_owned() })
+}

@@ -1,0 +1,145 @@
+//! Copies the rows that every snapshot sees from a heap to files, and remembers which they were.
+
+use coldfront_archiver::{Exported, RowId, Store, WrittenFile};
+use pgrx::pg_sys::{BlockNumber, OffsetNumber, TransactionId};
+use roaring::RoaringBitmap;
+
+use super::disk_array::DiskArray;
+use super::locks;
+use crate::pg::error::Result;
+use crate::pg::page::{BulkRead, Page, Tuple, TupleState};
+use crate::pg::relation::Relation;
+use crate::pg::slot::RowBuffer;
+use crate::pg::snapshot::ActiveSnapshot;
+use crate::write::export::{Destination, RowExport};
+
+/// A snapshot keeps the toasted values of these pages' rows from being vacuumed away while we read
+/// them. Renewing it keeps a long export from holding back VACUUM everywhere else.
+const PAGES_PER_SNAPSHOT: usize = 256;
+
+/// The rounds of one leaf's export. Until `into_files` is called, dropping it deletes their files.
+pub struct HeapExport {
+    store: Store,
+    rounds: Vec<Round>,
+    pub next_row_id: RowId,
+    pub rows: u64,
+    /// The room that those rows took in the heap.
+    pub heap_bytes: u64,
+}
+
+struct Round {
+    /// By block: the ordinal of its first exported tuple, shifted left by 16, plus their number.
+    pages: DiskArray<8>,
+    /// By ordinal: the tuple's identity on its page.
+    tuples: DiskArray<8>,
+    exported: Exported,
+}
+
+/// A tuple that was exported.
+pub struct Export {
+    identity: u64,
+    round: usize,
+    ordinal: u64,
+}
+
+fn identity(offset: OffsetNumber, inserted_by: TransactionId) -> u64 {
+    u64::from(offset) << 32 | u64::from(inserted_by.into_inner())
+}
+
+/// Takes the tuple's entry out of a page's exports, if it has one. A later tuple in the same place has another inserter.
+pub fn take_export(exports: &mut Vec<Export>, tuple: &Tuple) -> Option<Export> {
+    let wanted = identity(tuple.tid().offset, tuple.inserted_by);
+    exports.iter().rposition(|export| export.identity == wanted).map(|position| exports.remove(position))
+}
+
+/// What a round leaves behind on the pages that it visited.
+#[derive(Default)]
+pub struct Leftovers {
+    /// Pages with a tuple that someone may see and that is not in a file, or with an exported row that has changed.
+    pub pages: RoaringBitmap,
+    /// Pages with a row that Iceberg has no form for, and how many such rows there are.
+    pub unstorable_pages: RoaringBitmap,
+    pub unstorable_rows: u64,
+}
+
+impl HeapExport {
+    pub fn new(destination: &Destination, next_row_id: RowId) -> Self {
+        Self { store: destination.store.clone(), rounds: Vec::new(), next_row_id, rows: 0, heap_bytes: 0 }
+    }
+
+    /// Exports the rows of these pages that were visible to everyone at `horizon` and are not exported yet.
+    pub fn run_round(
+        &mut self,
+        leaf: Relation,
+        destination: &Destination,
+        blocks: &RoaringBitmap,
+        horizon: TransactionId,
+    ) -> Result<Leftovers> {
+        let mut export = RowExport::start(destination, leaf.oid(), destination.options(Some(leaf), self.next_row_id)?)?;
+        let (mut pages, mut tuples, mut leftovers) = (DiskArray::default(), DiskArray::default(), Leftovers::default());
+        let (ring, columns, mut row) = (BulkRead::new(), leaf.columns(), RowBuffer::new(leaf.columns().width()));
+        let mut blocks = blocks.iter().peekable();
+        while blocks.peek().is_some() {
+            locks::check()?;
+            let _snapshot = ActiveSnapshot::latest();
+            for block in blocks.by_ref().take(PAGES_PER_SNAPSHOT) {
+                let (page, first, mut earlier) =
+                    (Page::read(leaf, block, Some(&ring)), export.rows, self.exports_on(block)?);
+                let mut is_left = false;
+                for tuple in page.tuples(horizon) {
+                    let (ordinal, was_exported) = (export.rows, take_export(&mut earlier, &tuple).is_some());
+                    match tuple.state {
+                        TupleState::VisibleToAll if was_exported => {}
+                        TupleState::VisibleToAll if export.offer(tuple.values(columns, &mut row))? => {
+                            tuples.set(ordinal, identity(tuple.tid().offset, tuple.inserted_by).to_le_bytes())?;
+                            self.heap_bytes += tuple.bytes();
+                        }
+                        TupleState::VisibleToAll => {
+                            leftovers.unstorable_pages.insert(block);
+                            leftovers.unstorable_rows += 1;
+                        }
+                        TupleState::Dead => is_left |= was_exported,
+                        TupleState::Unsettled => is_left = true,
+                    }
+                }
+                pages.set(block.into(), (first << 16 | (export.rows - first)).to_le_bytes())?;
+                leftovers.pages.extend((is_left || !earlier.is_empty()).then_some(block));
+            }
+        }
+        self.rows += export.rows;
+        self.next_row_id += export.rows;
+        self.rounds.push(Round { pages, tuples, exported: export.finish()? });
+        Ok(leftovers)
+    }
+
+    /// In descending order of offset within a round, which is how `take_export` is quickest.
+    pub fn exports_on(&self, block: BlockNumber) -> Result<Vec<Export>> {
+        let mut exports = Vec::new();
+        for (round, Round { pages, tuples, .. }) in self.rounds.iter().enumerate() {
+            let page = u64::from_le_bytes(pages.get(block.into())?);
+            let identities = tuples.get_many(page >> 16, page as u16 as usize)?.into_iter().map(u64::from_le_bytes);
+            exports.extend(identities.zip(page >> 16..).map(|(identity, ordinal)| Export { identity, round, ordinal }));
+        }
+        exports.reverse();
+        Ok(exports)
+    }
+
+    pub fn row_id(&self, export: &Export) -> Result<RowId> {
+        Ok(self.rounds[export.round].exported.placement.row_id(export.ordinal)?)
+    }
+
+    /// From here on the caller answers for the files.
+    pub fn into_files(mut self) -> Vec<WrittenFile> {
+        self.rounds.drain(..).flat_map(|round| round.exported.files).collect()
+    }
+}
+
+impl Drop for HeapExport {
+    fn drop(&mut self) {
+        // Nothing lists them, so one that cannot be deleted now is only an orphan.
+        self.rounds
+            .iter()
+            .flat_map(|round| &round.exported.files)
+            .for_each(|written| _ = self.store.delete(&written.file.path));
+    }
+}

@@ -1,0 +1,137 @@
+//! PostgreSQL's heavyweight locks.
+
+use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid, TransactionId};
+
+use super::compat;
+use super::relation::{LockMode, Relation};
+use super::tid::Tid;
+
+/// Something that can be locked.
+#[derive(Clone, Copy)]
+pub struct Lockable(pg_sys::LOCKTAG);
+
+impl Lockable {
+    fn new(kind: LockTagType::Type, database: Oid, second: u32, third: u32, fourth: u16) -> Self {
+        Self(pg_sys::LOCKTAG {
+            locktag_field1: database.to_u32(),
+            locktag_field2: second,
+            locktag_field3: third,
+            locktag_field4: fourth,
+            locktag_type: kind as u8,
+            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        })
+    }
+
+    /// Only for asking about a relation's locks. To take one use [`lock_relation`], which also refreshes caches.
+    pub fn relation(oid: Oid) -> Self {
+        Self::new(LockTagType::LOCKTAG_RELATION, current_database(), oid.to_u32(), 0, 0)
+    }
+
+    pub fn tuple(table: Relation, tid: Tid) -> Self {
+        Self::new(LockTagType::LOCKTAG_TUPLE, current_database(), table.oid().to_u32(), tid.block, tid.offset)
+    }
+
+    /// A row of one of our catalog tables.
+    pub fn object(catalog: Oid, id: Oid) -> Self {
+        Self::new(LockTagType::LOCKTAG_OBJECT, current_database(), catalog.to_u32(), id.to_u32(), 0)
+    }
+
+    pub fn database() -> Self {
+        let (catalog, id) = (pg_sys::DatabaseRelationId.to_u32(), current_database().to_u32());
+        Self::new(LockTagType::LOCKTAG_OBJECT, Oid::INVALID, catalog, id, 0)
+    }
+
+    fn acquire(self, mode: LockMode, for_session: bool, wait: bool) -> Option<Held> {
+        // SAFETY: the tag is complete.
+        let result = unsafe { pg_sys::LockAcquire(&self.0, mode as i32, for_session, !wait) };
+        (result != LockAcquireResult::LOCKACQUIRE_NOT_AVAIL).then(|| Held { tag: self.0, mode, for_session })
+    }
+
+    pub fn lock(self, mode: LockMode) -> Held {
+        self.acquire(mode, false, true).expect("we waited")
+    }
+
+    pub fn try_lock(self, mode: LockMode) -> Option<Held> {
+        self.acquire(mode, false, false)
+    }
+
+    /// A lock that lasts across commits. An abort releases it.
+    pub fn lock_for_session(self, mode: LockMode, wait: bool) -> Option<Held> {
+        self.acquire(mode, true, wait)
+    }
+
+    pub fn is_held(self, mode: LockMode) -> bool {
+        // SAFETY: the tag is complete.
+        unsafe { compat::lock_held_by_me(&self.0, mode as i32) }
+    }
+
+    /// Whether anyone waits for the lock that we hold in this mode, which is SHARE UPDATE EXCLUSIVE or stronger.
+    pub fn has_waiters(self, mode: LockMode) -> bool {
+        // SAFETY: the tag is complete.
+        self.is_held(mode) && unsafe { pg_sys::LockHasWaiters(&self.0, mode as i32, false) }
+    }
+}
+
+/// A lock that is released when this is dropped.
+pub struct Held {
+    tag: pg_sys::LOCKTAG,
+    mode: LockMode,
+    for_session: bool,
+}
+
+impl Held {
+    pub fn keep_until_commit(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: we hold it. After an error the abort releases it.
+            unsafe { pg_sys::LockRelease(&self.tag, self.mode as i32, self.for_session) };
+        }
+    }
+}
+
+pub fn current_database() -> Oid {
+    // SAFETY: fixed once the backend has connected.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+/// Until the transaction ends.
+pub fn lock_relation(oid: Oid, mode: LockMode) {
+    // SAFETY: a relation that is gone is locked all the same.
+    unsafe { pg_sys::LockRelationOid(oid, mode as i32) };
+}
+
+pub fn try_lock_relation(oid: Oid, mode: LockMode) -> bool {
+    // SAFETY: as above.
+    unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as i32) }
+}
+
+/// Waits for the end of the transaction that holds a row.
+pub fn wait_for_transaction(xid: TransactionId, table: Relation, row: Tid) {
+    // SAFETY: the relation is open; it and the row only appear in messages.
+    unsafe { pg_sys::XactLockTableWait(xid, table.raw(), &mut row.into(), pg_sys::XLTW_Oper::XLTW_Lock) };
+}
+
+/// Sleeps, but wakes for a cancel, a shutdown or a set latch.
+pub fn sleep(duration: std::time::Duration) {
+    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    // SAFETY: our own latch.
+    unsafe {
+        pg_sys::WaitLatch(pg_sys::MyLatch, events as i32, duration.as_millis() as i64, pg_sys::PG_WAIT_EXTENSION);
+        pg_sys::ResetLatch(pg_sys::MyLatch);
+    }
+    super::error::check_for_interrupts();
+}
+
+/// Whether the backend was asked to cancel or to exit. Any thread may ask.
+pub fn stop_requested() -> bool {
+    // SAFETY: flags that signal handlers set; a stale value only delays the stop.
+    unsafe {
+        (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
+            || (&raw const pg_sys::ProcDiePending).read_volatile() != 0
+    }
+}

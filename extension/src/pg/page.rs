@@ -1,0 +1,173 @@
+//! Heap pages in shared buffers, and the tuples on them.
+
+use pgrx::pg_sys::{self, BlockNumber, HTSV_Result, OffsetNumber, TransactionId};
+
+use super::relation::{Columns, Relation};
+use super::slot::{RowBuffer, Values};
+use super::snapshot::precedes;
+use super::tid::Tid;
+
+/// A pinned page. Its tuples' data stay put while it is pinned; their headers only while it is locked.
+pub struct Page<'a> {
+    table: Relation<'a>,
+    block: BlockNumber,
+    pub(super) buffer: pg_sys::Buffer,
+}
+
+/// Reads through a small ring of buffers, so that an export does not empty the cache.
+pub struct BulkRead(pg_sys::BufferAccessStrategy);
+
+impl BulkRead {
+    /// Lasts as long as the current memory context.
+    pub fn new() -> Self {
+        // SAFETY: only allocates.
+        Self(unsafe { pg_sys::GetAccessStrategy(pg_sys::BufferAccessStrategyType::BAS_BULKREAD) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TupleState {
+    /// Every snapshot sees it.
+    VisibleToAll,
+    /// Some snapshot may see it, now or later.
+    Unsettled,
+    Dead,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tuple<'page> {
+    pub(super) data: pg_sys::HeapTupleData,
+    pub state: TupleState,
+    /// Unchanged by freezing, so with the offset it tells a tuple from a later one in the same place.
+    pub inserted_by: TransactionId,
+    page: std::marker::PhantomData<&'page ()>,
+}
+
+impl<'a> Page<'a> {
+    pub fn read(table: Relation<'a>, block: BlockNumber, ring: Option<&BulkRead>) -> Self {
+        let ring = ring.map_or(std::ptr::null_mut(), |ring| ring.0);
+        let (fork, mode) = (pg_sys::ForkNumber::MAIN_FORKNUM, pg_sys::ReadBufferMode::RBM_NORMAL);
+        // SAFETY: the relation is open; a block past its end is an error.
+        Self { table, block, buffer: unsafe { pg_sys::ReadBufferExtended(table.raw(), fork, block, mode, ring) } }
+    }
+
+    pub(super) fn locked<T>(&self, mode: u32, body: impl FnOnce(pg_sys::Page) -> T) -> T {
+        // SAFETY: the buffer is pinned. After an error the abort releases the lock.
+        unsafe {
+            pg_sys::LockBuffer(self.buffer, mode as i32);
+            let result = body(pg_sys::BufferGetPage(self.buffer));
+            pg_sys::LockBuffer(self.buffer, pg_sys::BUFFER_LOCK_UNLOCK as i32);
+            result
+        }
+    }
+
+    pub fn last_offset(&self) -> OffsetNumber {
+        // SAFETY: the page is locked.
+        self.locked(pg_sys::BUFFER_LOCK_SHARE, |page| unsafe { last_offset(page) })
+    }
+
+    /// The page's tuples, judged against the oldest transaction that any snapshot may not see.
+    pub fn tuples(&self, horizon: TransactionId) -> Vec<Tuple<'_>> {
+        // SAFETY: the page is locked while its line pointers and tuple headers are read.
+        self.locked(pg_sys::BUFFER_LOCK_SHARE, |page| unsafe {
+            let header = &*page.cast::<pg_sys::PageHeaderData>();
+            let all_visible = header.pd_flags & pg_sys::PD_ALL_VISIBLE as u16 != 0;
+            let tuples = (1..=last_offset(page)).filter_map(|offset| {
+                let mut data = tuple_at(page, self.table, Tid { block: self.block, offset })?;
+                let inserted_by = (*data.t_data).t_choice.t_heap.t_xmin;
+                let is_old = is_frozen(&*data.t_data) || precedes(inserted_by, horizon);
+                let state = match all_visible {
+                    true => TupleState::VisibleToAll,
+                    false => match pg_sys::HeapTupleSatisfiesVacuum(&mut data, horizon, self.buffer) {
+                        HTSV_Result::HEAPTUPLE_LIVE if is_old => TupleState::VisibleToAll,
+                        HTSV_Result::HEAPTUPLE_DEAD => TupleState::Dead,
+                        _ => TupleState::Unsettled,
+                    },
+                };
+                Some(Tuple { data, state, inserted_by, page: std::marker::PhantomData })
+            });
+            tuples.collect()
+        })
+    }
+
+    /// Changes a tuple's header, with WAL, while the page is locked. `change` returns whether it did.
+    pub(super) fn edit_header(
+        &self,
+        offset: OffsetNumber,
+        change: impl FnOnce(&mut pg_sys::HeapTupleHeaderData) -> bool,
+    ) {
+        // SAFETY: the change is made to generic WAL's copy of the locked page, which is then applied or dropped.
+        self.locked(pg_sys::BUFFER_LOCK_EXCLUSIVE, |_| unsafe {
+            let log = pg_sys::GenericXLogStart(self.table.raw());
+            let copy = pg_sys::GenericXLogRegisterBuffer(log, self.buffer, 0);
+            let tuple = tuple_at(copy, self.table, Tid { block: self.block, offset });
+            if tuple.is_some_and(|tuple| change(&mut *tuple.t_data)) {
+                pg_sys::GenericXLogFinish(log);
+            } else {
+                pg_sys::GenericXLogAbort(log);
+            }
+        });
+    }
+}
+
+impl Drop for Page<'_> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: we pinned it. After an error the abort unpins it.
+            unsafe { pg_sys::ReleaseBuffer(self.buffer) };
+        }
+    }
+}
+
+impl Tuple<'_> {
+    pub fn tid(&self) -> Tid {
+        self.data.t_self.into()
+    }
+
+    /// The room that it takes on its page.
+    pub fn bytes(&self) -> u64 {
+        u64::from(self.data.t_len).next_multiple_of(8) + size_of::<pg_sys::ItemIdData>() as u64
+    }
+
+    /// `columns` must be those of the page's table.
+    #[inline]
+    pub fn values<'row>(&'row self, columns: Columns, row: &'row mut RowBuffer) -> Values<'row> {
+        let mut data = self.data;
+        // SAFETY: the page is pinned for as long as `self` lives.
+        unsafe { row.deform(&mut data, columns) }
+    }
+}
+
+pub(super) fn is_frozen(header: &pg_sys::HeapTupleHeaderData) -> bool {
+    // SAFETY: tuples in a heap use this member of the union.
+    let xmin = unsafe { header.t_choice.t_heap.t_xmin };
+    u32::from(header.t_infomask) & pg_sys::HEAP_XMIN_FROZEN == pg_sys::HEAP_XMIN_FROZEN
+        || xmin == pg_sys::FrozenTransactionId
+}
+
+/// # Safety
+/// `page` is a locked heap page.
+unsafe fn last_offset(page: pg_sys::Page) -> OffsetNumber {
+    // SAFETY: every page starts with a header.
+    let lower = usize::from(unsafe { (*page.cast::<pg_sys::PageHeaderData>()).pd_lower });
+    let pointers = lower.saturating_sub(std::mem::offset_of!(pg_sys::PageHeaderData, pd_linp));
+    (pointers / size_of::<pg_sys::ItemIdData>()) as OffsetNumber
+}
+
+/// # Safety
+/// `page` is the locked page of `table` that `tid` names, or a copy of it.
+pub(super) unsafe fn tuple_at(page: pg_sys::Page, table: Relation, tid: Tid) -> Option<pg_sys::HeapTupleData> {
+    // SAFETY: the offset is checked, and a normal line pointer leads to a tuple on the page.
+    unsafe {
+        if !(1..=last_offset(page)).contains(&tid.offset) {
+            return None;
+        }
+        let pointer = *(*page.cast::<pg_sys::PageHeaderData>()).pd_linp.as_ptr().add(usize::from(tid.offset) - 1);
+        (pointer.lp_flags() == pg_sys::LP_NORMAL).then(|| pg_sys::HeapTupleData {
+            t_len: pointer.lp_len(),
+            t_self: tid.into(),
+            t_tableOid: table.oid(),
+            t_data: page.add(pointer.lp_off() as usize).cast(),
+        })
+    }
+}

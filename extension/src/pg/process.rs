@@ -1,0 +1,79 @@
+//! What a background worker needs of its process.
+
+use std::ffi::c_int;
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::names::c_text;
+use super::relation::{LockMode, OpenRelation};
+
+/// Connects to a database, or with `None` to the shared catalogs alone, and starts taking signals as a backend does.
+pub fn start_worker(database: Option<Oid>) {
+    type Handler = unsafe extern "C" fn(c_int);
+    unsafe extern "C" {
+        #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
+        fn pqsignal(signal: c_int, handler: Handler);
+        fn die(signal: c_int);
+        fn SignalHandlerForConfigReload(signal: c_int);
+    }
+    // SAFETY: the documented start of a background worker.
+    unsafe {
+        pqsignal(libc::SIGTERM, die);
+        pqsignal(libc::SIGHUP, SignalHandlerForConfigReload);
+        pg_sys::BackgroundWorkerUnblockSignals();
+        pg_sys::BackgroundWorkerInitializeConnectionByOid(database.unwrap_or(Oid::INVALID), Oid::INVALID, 0);
+    }
+}
+
+/// Reads the configuration files again if the server was told to, and returns whether it was.
+pub fn reload_settings_if_asked() -> bool {
+    // SAFETY: called between transactions.
+    unsafe {
+        let is_asked = std::ptr::replace(&raw mut pg_sys::ConfigReloadPending, 0) != 0;
+        if is_asked {
+            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
+        }
+        is_asked
+    }
+}
+
+/// The databases that accept connections. Call outside a transaction.
+pub fn connectable_databases() -> Vec<Oid> {
+    const BEING_DROPPED: i32 = -2;
+    let mut databases = Vec::new();
+    // SAFETY: a catalog scan in a transaction of its own.
+    unsafe {
+        pg_sys::StartTransactionCommand();
+        let catalog = OpenRelation::open(pg_sys::DatabaseRelationId, LockMode::AccessShare);
+        let scan = pg_sys::table_beginscan_catalog(catalog.get().raw(), 0, std::ptr::null_mut());
+        while let Some(row) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
+            let database = &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(row);
+            databases.extend((database.datallowconn && database.datconnlimit != BEING_DROPPED).then_some(database.oid));
+        }
+        pg_sys::heap_endscan(scan);
+        drop(catalog);
+        pg_sys::CommitTransactionCommand();
+    }
+    databases
+}
+
+pub fn is_standby() -> bool {
+    // SAFETY: reads shared state.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub fn own_pid() -> i32 {
+    std::process::id() as i32
+}
+
+/// Sets the latch of another of the server's processes, if it still runs.
+pub fn wake(pid: i32) {
+    // SAFETY: process entries are never freed, so at worst another process wakes for nothing.
+    unsafe { pg_sys::BackendPidGetProc(pid).as_mut().map(|process| pg_sys::SetLatch(&mut process.procLatch)) };
+}
+
+/// Shows in `pg_stat_activity`.
+pub fn report_activity(activity: &str) {
+    // SAFETY: the text is copied.
+    unsafe { pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, c_text(activity).as_ptr()) };
+}

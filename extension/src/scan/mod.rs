@@ -1,0 +1,20 @@
+//! `Custom Scan (ColdFront Scan)`: how queries read a cold leaf.
+//!
+//! It decodes only the columns that are needed, and skips files, row groups and pages. It replaces
+//! every other way to scan the leaf, since its indexes cover only the delta.
+
+mod node;
+mod paths;
+pub mod pruning;
+mod reader;
+mod tier;
+
+pub use node::{explain_reads, scanned_leaf};
+pub use paths::{delta_only, is_cold_scan};
+
+const NAME: &std::ffi::CStr = c"ColdFront Scan";
+
+pub fn install() {
+    paths::install();
+    node::install();
+}

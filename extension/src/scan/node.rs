@@ -1,0 +1,291 @@
+//! The executor's callbacks for `ColdFront Scan`.
+
+use std::cell::OnceCell;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use coldfront_archiver::ReadCounters;
+use pgrx::pg_sys::{self, CustomScanState, ParallelContext, TupleTableSlot};
+use pgrx::{is_a, pg_guard};
+
+use super::pruning::{Analyzer, Pruning};
+use super::reader::{Claims, LeafReader};
+use crate::cold::Condition;
+use crate::pg::error::{OrRaise, Result};
+use crate::pg::executor::ChildScan;
+use crate::pg::expression::{Expression, Prepared, columns_read};
+use crate::pg::memory::{SwitchedTo, tie_to_current_context, zeroed};
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::pg::snapshot::Snapshot;
+use crate::pg::{compat, list};
+
+/// Among a path's and a plan's flags, above PostgreSQL's own.
+pub(super) const DELTA_ONLY: u32 = 1 << 16;
+
+static mut SCAN_METHODS: pg_sys::CustomScanMethods =
+    pg_sys::CustomScanMethods { CustomName: super::NAME.as_ptr(), CreateCustomScanState: Some(create) };
+
+static mut EXECUTION_METHODS: pg_sys::CustomExecMethods = pg_sys::CustomExecMethods {
+    CustomName: super::NAME.as_ptr(),
+    BeginCustomScan: Some(begin),
+    ExecCustomScan: Some(execute),
+    EndCustomScan: Some(end),
+    ReScanCustomScan: Some(rescan),
+    MarkPosCustomScan: None,
+    RestrPosCustomScan: None,
+    EstimateDSMCustomScan: Some(shared_size),
+    InitializeDSMCustomScan: Some(start_sharing),
+    ReInitializeDSMCustomScan: Some(restart_sharing),
+    InitializeWorkerCustomScan: Some(join_sharing),
+    ShutdownCustomScan: Some(stop_sharing),
+    ExplainCustomScan: Some(explain),
+};
+
+pub(super) fn methods() -> *const pg_sys::CustomScanMethods {
+    &raw const SCAN_METHODS
+}
+
+pub fn install() {
+    // SAFETY: done once, while the postmaster loads us.
+    unsafe { pg_sys::RegisterCustomScanMethods(methods()) };
+}
+
+#[repr(C)]
+struct Node {
+    base: CustomScanState,
+    state: *mut Option<State>,
+}
+
+struct State {
+    reader: LeafReader<'static>,
+    /// Made when first needed: most partitions of a generic plan are never read.
+    pruning: OnceCell<Pruning<Prepared>>,
+    shared: Option<&'static Shared>,
+}
+
+#[repr(C)]
+struct Shared {
+    claims: Claims,
+    /// What the workers have read.
+    counters: [AtomicU64; 6],
+}
+
+/// # Safety
+/// `node` is one of ours that has begun and not ended.
+unsafe fn state<'a>(node: *mut CustomScanState) -> &'a mut State {
+    // SAFETY: the state lives as long as the query's memory context.
+    unsafe { (*(*node.cast::<Node>()).state).as_mut().expect("a running scan") }
+}
+
+/// # Safety
+/// As for `state`.
+unsafe fn pruning(node: *mut CustomScanState, cell: &OnceCell<Pruning<Prepared>>) -> Result<&Pruning<Prepared>> {
+    if cell.get().is_none() {
+        // SAFETY: the quals are those of the node's plan.
+        unsafe {
+            let (plan, leaf) =
+                (&*(*node).ss.ps.plan.cast::<pg_sys::Scan>(), Relation::from_raw((*node).ss.ss_currentRelation));
+            let mut analyzer = Analyzer::new(leaf.columns(), plan.scanrelid as i32, |operand: Expression| {
+                operand.prepare(node.cast())
+            });
+            _ = cell.set(analyzer.all(&Expression::list(plan.plan.qual))?);
+        }
+    }
+    Ok(cell.get().expect("just set"))
+}
+
+/// If the node is one of ours: its leaf, and what its quals say about the rows under the current
+/// parameters. The condition lasts until the node is rescanned or this is called again.
+///
+/// # Safety
+/// `node` has begun and not ended, and outlives the results.
+pub unsafe fn scanned_leaf<'a>(node: *mut pg_sys::PlanState) -> Result<Option<(Relation<'a>, Condition)>> {
+    // SAFETY: the node's kind is checked first.
+    unsafe {
+        if !is_a(node.cast(), pg_sys::NodeTag::T_CustomScanState)
+            || (*node.cast::<CustomScanState>()).methods != &raw const EXECUTION_METHODS
+        {
+            return Ok(None);
+        }
+        let State { reader, pruning: cell, .. } = state(node.cast());
+        Ok(Some((reader.leaf, reader.condition(pruning(node.cast(), cell)?))))
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn create(_plan: *mut pg_sys::CustomScan) -> *mut pg_sys::Node {
+    let node = zeroed::<Node>().cast::<CustomScanState>();
+    // SAFETY: the fresh node is ours to fill in.
+    unsafe {
+        ((*node).ss.ps.type_, (*node).methods) = (pg_sys::NodeTag::T_CustomScanState, &raw const EXECUTION_METHODS);
+        compat::request_heap_slot(node);
+    }
+    node.cast()
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut pg_sys::EState, flags: c_int) {
+    // SAFETY: the executor's arguments are valid, here and below, and it keeps the relation and the snapshot until the node ends.
+    unsafe {
+        compat::ensure_heap_slot(node);
+        let plan = &*(*node).ss.ps.plan.cast::<pg_sys::CustomScan>();
+        let search = list::pointers(plan.custom_plans).next().map(|child| pg_sys::ExecInitNode(child, executor, flags));
+        (*node).custom_ps = list::of_pointers(search);
+        let columns = [plan.scan.plan.targetlist, plan.scan.plan.qual]
+            .into_iter()
+            .flat_map(|list| columns_read(list, plan.scan.scanrelid));
+        let (leaf, snapshot) =
+            (Relation::from_raw((*node).ss.ss_currentRelation), Snapshot::from_raw((*executor).es_snapshot));
+        let search = search.map(|search| ChildScan::from_raw(search));
+        let reader = LeafReader::new(leaf, snapshot, columns.collect(), search, plan.flags & DELTA_ONLY == 0);
+        (*node.cast::<Node>()).state = tie_to_current_context(State { reader, pruning: OnceCell::new(), shared: None });
+    }
+}
+
+/// Not guarded, so that an error in a qual keeps all its fields.
+unsafe extern "C-unwind" fn execute(node: *mut CustomScanState) -> *mut TupleTableSlot {
+    type Scan = *mut pg_sys::ScanState;
+    unsafe extern "C-unwind" {
+        fn ExecScan(
+            node: Scan,
+            next: pg_sys::ExecScanAccessMtd,
+            recheck: pg_sys::ExecScanRecheckMtd,
+        ) -> *mut TupleTableSlot;
+    }
+    extern "C-unwind" fn needs_no_recheck(_: Scan, _: *mut TupleTableSlot) -> bool {
+        true
+    }
+    // SAFETY: as above. This frame owns nothing.
+    unsafe { ExecScan(node.cast(), Some(next_row), Some(needs_no_recheck)) }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn next_row(scan: *mut pg_sys::ScanState) -> *mut TupleTableSlot {
+    // SAFETY: as above.
+    unsafe {
+        let (State { reader, pruning: cell, .. }, executor) = (state(scan.cast()), &*(*scan).ps.state);
+        let _query = SwitchedTo::new(executor.es_query_cxt);
+        if !reader.is_started() {
+            reader.start(|| pruning(scan.cast(), cell)).or_raise();
+        }
+        reader.next(executor.es_direction >= 0, Slot::from_raw((*scan).ss_ScanTupleSlot)).or_raise();
+        (*scan).ss_ScanTupleSlot
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
+    // SAFETY: as above.
+    unsafe {
+        state(node).reader.rewind();
+        pg_sys::ExecScanReScan(node.cast());
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn end(node: *mut CustomScanState) {
+    // SAFETY: as above. The slot is emptied first, as it may point into our memory.
+    unsafe {
+        Slot::from_raw((*node).ss.ss_ScanTupleSlot).clear();
+        (*(*node.cast::<Node>()).state).take().into_iter().for_each(|state| state.reader.end());
+    }
+}
+
+extern "C-unwind" fn shared_size(_: *mut CustomScanState, _: *mut ParallelContext) -> usize {
+    size_of::<Shared>()
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn start_sharing(
+    node: *mut CustomScanState,
+    _context: *mut ParallelContext,
+    shared: *mut c_void,
+) {
+    // SAFETY: the area has the size that we asked for, and zeroes are valid for it.
+    unsafe {
+        shared.cast::<Shared>().write_bytes(0, 1);
+        join_sharing(node, std::ptr::null_mut(), shared);
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn restart_sharing(
+    node: *mut CustomScanState,
+    _context: *mut ParallelContext,
+    shared: *mut c_void,
+) {
+    // SAFETY: `start_sharing` set it up.
+    unsafe {
+        (*shared.cast::<Shared>()).claims.reset();
+        join_sharing(node, std::ptr::null_mut(), shared);
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn join_sharing(
+    node: *mut CustomScanState,
+    _contents: *mut pg_sys::shm_toc,
+    shared: *mut c_void,
+) {
+    // SAFETY: the area is mapped until after `stop_sharing`.
+    let (state, shared) = unsafe { (state(node), &*shared.cast::<Shared>()) };
+    (state.shared, state.reader.claims) = (Some(shared), Some(&shared.claims));
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn stop_sharing(node: *mut CustomScanState) {
+    // SAFETY: as above.
+    let (state, is_worker) = unsafe { (state(node), pg_sys::ParallelWorkerNumber >= 0) };
+    let Some(shared) = state.shared.take() else { return };
+    for ((_, own), pooled) in labelled(&state.reader.counters).into_iter().zip(&shared.counters) {
+        let (from, to) = if is_worker { (own, pooled) } else { (pooled, own) };
+        to.fetch_add(from.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+    }
+    state.reader.claims = None;
+}
+
+fn labelled(counters: &ReadCounters) -> [(&'static CStr, &AtomicU64); 6] {
+    [
+        (c"Files Read", &counters.files_read),
+        (c"Files Skipped", &counters.files_skipped),
+        (c"Row Groups Read", &counters.row_groups_read),
+        (c"Row Groups Skipped", &counters.row_groups_skipped),
+        (c"Bytes Read", &counters.bytes_read),
+        (c"Bytes From Cache", &counters.bytes_cached),
+    ]
+}
+
+/// Adds what was read to the output of EXPLAIN ANALYZE.
+///
+/// # Safety
+/// `output` is the EXPLAIN that is under way.
+pub unsafe fn explain_reads(counters: &ReadCounters, output: *mut pg_sys::ExplainState) {
+    for (label, count) in labelled(counters) {
+        // SAFETY: as the caller promised.
+        unsafe {
+            pg_sys::ExplainPropertyInteger(
+                label.as_ptr(),
+                std::ptr::null(),
+                count.load(Ordering::Relaxed) as i64,
+                output,
+            )
+        };
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn explain(
+    node: *mut CustomScanState,
+    _ancestors: *mut pg_sys::List,
+    output: *mut pg_sys::ExplainState,
+) {
+    // SAFETY: as above.
+    unsafe {
+        if (*node).flags & DELTA_ONLY != 0 {
+            pg_sys::ExplainPropertyText(c"Reads".as_ptr(), c"delta only".as_ptr(), output);
+        } else if (*output).analyze {
+            explain_reads(&state(node).reader.counters, output);
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Plans the scans of cold leaves.
+
+use std::sync::OnceLock;
+
+use coldfront_archiver::PAGE_ROWS;
+use pgrx::pg_sys::{self, IndexPath, List, NodeTag, Path, PlannerInfo, RelOptInfo};
+use pgrx::{is_a, pg_guard};
+
+use super::pruning::Analyzer;
+use crate::cold;
+use crate::pg::error::OrRaise;
+use crate::pg::expression::{self, Expression};
+use crate::pg::list;
+use crate::pg::memory::zeroed;
+use crate::pg::relation::{LockMode, OpenRelation, Relation};
+
+/// Of decompressing one value, in units of `cpu_operator_cost`.
+const DECODING_COST: f64 = 0.8;
+/// Of finding the files and the tombstones, likewise.
+const OPENING_COST: f64 = 400.0;
+
+static PREVIOUS: OnceLock<(pg_sys::set_rel_pathlist_hook_type, pg_sys::get_relation_info_hook_type)> = OnceLock::new();
+
+static mut METHODS: pg_sys::CustomPathMethods = pg_sys::CustomPathMethods {
+    CustomName: super::NAME.as_ptr(),
+    PlanCustomPath: Some(plan),
+    ReparameterizeCustomPathByChild: None,
+};
+
+pub fn install() {
+    // SAFETY: done once, while the postmaster loads us.
+    unsafe {
+        PREVIOUS.get_or_init(|| (pg_sys::set_rel_pathlist_hook, pg_sys::get_relation_info_hook));
+        pg_sys::set_rel_pathlist_hook = Some(replace_paths);
+        pg_sys::get_relation_info_hook = Some(describe_relation);
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn describe_relation(
+    root: *mut PlannerInfo,
+    oid: pg_sys::Oid,
+    is_parent: bool,
+    relation: *mut RelOptInfo,
+) {
+    // SAFETY: the planner's arguments are valid for this call, here and in the callbacks below.
+    unsafe {
+        PREVIOUS
+            .wait()
+            .1
+            .inspect(|previous| pg_sys::ffi::pg_guard_ffi_boundary(|| previous(root, oid, is_parent, relation)));
+        if !(*relation).indexlist.is_null() && cold::is_cold_oid(oid) {
+            // Keeps the planner from taking the delta's least and greatest keys for the leaf's.
+            list::pointers::<pg_sys::IndexOptInfo>((*relation).indexlist)
+                .for_each(|index| (*index).hypothetical = true);
+        }
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn replace_paths(
+    root: *mut PlannerInfo,
+    relation: *mut RelOptInfo,
+    position: pg_sys::Index,
+    entry: *mut pg_sys::RangeTblEntry,
+) {
+    // SAFETY: as above.
+    unsafe {
+        PREVIOUS
+            .wait()
+            .0
+            .inspect(|previous| pg_sys::ffi::pg_guard_ffi_boundary(|| previous(root, relation, position, entry)));
+        let is_plain_scan =
+            (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION && !(*entry).inh && (*entry).tablesample.is_null();
+        if !is_plain_scan || !cold::is_cold_oid((*entry).relid) || pg_sys::is_dummy_rel(relation) {
+            return;
+        }
+        let leaf = OpenRelation::open((*entry).relid, LockMode::None);
+        let heap_paths: Vec<*mut Path> = list::pointers((*relation).pathlist).collect();
+        let index_paths: Vec<_> = heap_paths.iter().filter_map(|&path| index_search(path)).collect();
+        (*relation).pathlist =
+            list::of_pointers(heap_paths.into_iter().filter(|&path| is_a(path.cast(), NodeTag::T_TidPath)));
+        (*relation).partial_pathlist = std::ptr::null_mut();
+        let mut restrictions = list::pointers::<pg_sys::RestrictInfo>((*relation).baserestrictinfo);
+        if restrictions.any(|it| is_a((*it).clause.cast(), NodeTag::T_CurrentOfExpr)) {
+            return;
+        }
+        let unparameterized = pg_sys::get_baserel_parampathinfo(root, relation, (*relation).lateral_relids);
+        let parameterized = list::pointers((*relation).ppilist).filter(|&parameters| parameters != unparameterized);
+        for parameters in std::iter::once(unparameterized).chain(parameterized).collect::<Vec<_>>() {
+            let path = scan_path(root, relation, leaf.get(), parameters, 0);
+            let searches = index_paths.iter().filter(|&&search| (*search).path.param_info == parameters);
+            if let Some(&search) =
+                searches.min_by(|&&left, &&right| (*left).indextotalcost.total_cmp(&(*right).indextotalcost))
+            {
+                search_delta_by(path, search);
+            }
+            pg_sys::add_path(relation, path.cast());
+        }
+        if (*relation).consider_parallel && unparameterized.is_null() {
+            let workers = pg_sys::compute_parallel_worker(
+                relation,
+                (*relation).pages.into(),
+                -1.0,
+                pg_sys::max_parallel_workers_per_gather,
+            );
+            let path = (workers > 0).then(|| scan_path(root, relation, leaf.get(), unparameterized, workers));
+            path.inspect(|path| pg_sys::add_partial_path(relation, path.cast()));
+        }
+    }
+}
+
+/// The B-tree search that a path of the heap makes, if it makes just one.
+///
+/// # Safety
+/// `path` is a path.
+unsafe fn index_search(path: *mut Path) -> Option<*mut IndexPath> {
+    // SAFETY: each node is read as what its tag says.
+    unsafe {
+        let path = if is_a(path.cast(), NodeTag::T_BitmapHeapPath) {
+            (*path.cast::<pg_sys::BitmapHeapPath>()).bitmapqual
+        } else {
+            path
+        };
+        let search = is_a(path.cast(), NodeTag::T_IndexPath).then(|| path.cast::<IndexPath>())?;
+        (!(*search).indexclauses.is_null() && (*(*search).indexinfo).relam == pg_sys::BTREE_AM_OID).then_some(search)
+    }
+}
+
+/// # Safety
+/// Both are paths of one relation, with the same parameters.
+unsafe fn search_delta_by(path: *mut pg_sys::CustomPath, search: *mut IndexPath) {
+    let copy = zeroed::<IndexPath>();
+    // SAFETY: a shallow copy, as the planner makes them.
+    unsafe {
+        copy.write(search.read());
+        ((*copy).path.pathtype, (*copy).path.pathkeys) = (NodeTag::T_IndexScan, std::ptr::null_mut());
+        (*copy).indexscandir = pg_sys::ScanDirection::ForwardScanDirection;
+        ((*copy).path.startup_cost, (*copy).path.total_cost, (*copy).path.rows) = (0.0, (*path).path.startup_cost, 1.0);
+        (*path).custom_paths = list::of_pointers([copy]);
+    }
+}
+
+/// # Safety
+/// `relation` is being planned as a scan of `leaf`, and `parameters` is null or one of its own.
+unsafe fn scan_path(
+    root: *mut PlannerInfo,
+    relation: *mut RelOptInfo,
+    leaf: Relation,
+    parameters: *mut pg_sys::ParamPathInfo,
+    workers: i32,
+) -> *mut pg_sys::CustomPath {
+    // SAFETY: as the caller promised.
+    unsafe {
+        let scanned = &*relation;
+        let clauses = pg_sys::list_concat_copy(
+            scanned.baserestrictinfo,
+            parameters.as_ref().map_or(std::ptr::null_mut(), |it| it.ppi_clauses),
+        );
+        let mut analyzer = Analyzer::new(leaf.columns(), scanned.relid as i32, drop);
+        let prunes = |clause: &*mut pg_sys::RestrictInfo| {
+            analyzer.one(Expression::from_raw((**clause).clause)).or_raise().is_some()
+        };
+        let pruning = list::of_pointers(list::pointers(clauses).filter(prunes));
+        let candidates = scanned.tuples
+            * pg_sys::clauselist_selectivity(
+                root,
+                pruning,
+                scanned.relid as i32,
+                pg_sys::JoinType::JOIN_INNER,
+                std::ptr::null_mut(),
+            );
+        let mut quals = pg_sys::QualCost::default();
+        pg_sys::cost_qual_eval(&mut quals, clauses, root);
+        let target = &*scanned.reltarget;
+        let columns = expression::columns_read(target.exprs, scanned.relid).len() + 1;
+        // At worst each candidate is on a page of its own.
+        let decoded = scanned.tuples.min(candidates.max(1.0) * PAGE_ROWS as f64) * columns as f64;
+        let rows = parameters.as_ref().map_or(scanned.rows, |it| it.ppi_rows);
+        let run_cost = decoded * DECODING_COST * pg_sys::cpu_operator_cost
+            + candidates * (pg_sys::cpu_tuple_cost + quals.per_tuple)
+            + rows * target.cost.per_tuple;
+        // As the planner reckons it: the leader does less of the work the more workers it has.
+        let processes = (f64::from(workers) + (1.0 - 0.3 * f64::from(workers)).max(0.0)).max(1.0);
+        let startup_cost = OPENING_COST * pg_sys::cpu_operator_cost + quals.startup + target.cost.startup;
+
+        let custom = &mut *zeroed::<pg_sys::CustomPath>();
+        (custom.flags, custom.methods) =
+            (pg_sys::CUSTOMPATH_SUPPORT_BACKWARD_SCAN | pg_sys::CUSTOMPATH_SUPPORT_PROJECTION, &raw const METHODS);
+        let path = &mut custom.path;
+        (path.type_, path.pathtype, path.parent, path.pathtarget) =
+            (NodeTag::T_CustomPath, NodeTag::T_CustomScan, relation, scanned.reltarget);
+        (path.param_info, path.parallel_safe, path.parallel_aware, path.parallel_workers) =
+            (parameters, scanned.consider_parallel, workers > 0, workers);
+        (path.rows, path.startup_cost, path.total_cost) =
+            (pg_sys::clamp_row_est(rows / processes), startup_cost, startup_cost + run_cost / processes);
+        custom
+    }
+}
+
+/// # Safety
+/// `path` is a path.
+pub unsafe fn is_cold_scan(path: *mut Path) -> bool {
+    // SAFETY: the tag is checked first.
+    unsafe {
+        is_a(path.cast(), NodeTag::T_CustomPath) && (*path.cast::<pg_sys::CustomPath>()).methods == &raw const METHODS
+    }
+}
+
+/// A copy of one of our paths that returns only the delta's rows.
+///
+/// # Safety
+/// [`is_cold_scan`] holds for `path`.
+pub unsafe fn delta_only(path: *mut Path) -> *mut Path {
+    let copy = zeroed::<pg_sys::CustomPath>();
+    // SAFETY: a shallow copy, as the planner makes them.
+    unsafe {
+        copy.write(path.cast::<pg_sys::CustomPath>().read());
+        (*copy).flags |= super::node::DELTA_ONLY;
+    }
+    copy.cast()
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn plan(
+    _root: *mut PlannerInfo,
+    relation: *mut RelOptInfo,
+    path: *mut pg_sys::CustomPath,
+    targets: *mut List,
+    clauses: *mut List,
+    children: *mut List,
+) -> *mut pg_sys::Plan {
+    // SAFETY: as above; our only child is an index scan, perhaps under a node that tests constant quals.
+    unsafe {
+        let searches = list::pointers::<pg_sys::Plan>(children).map(|child| {
+            let search = if is_a(child.cast(), NodeTag::T_Result) { (*child).lefttree } else { child };
+            // We take its raw rows, and test and project them ourselves.
+            ((*search).targetlist, (*search).qual) = (std::ptr::null_mut(), std::ptr::null_mut());
+            search
+        });
+        let node = &mut *zeroed::<pg_sys::CustomScan>();
+        (node.scan.plan.type_, node.scan.scanrelid) = (NodeTag::T_CustomScan, (*relation).relid);
+        (node.scan.plan.targetlist, node.scan.plan.qual) = (targets, pg_sys::extract_actual_clauses(clauses, false));
+        (node.flags, node.custom_private, node.custom_plans) =
+            ((*path).flags, (*path).custom_private, list::of_pointers(searches));
+        node.methods = super::node::methods();
+        &raw mut node.scan.plan
+    }
+}

@@ -1,0 +1,192 @@
+//! Feeds rows to the archiver's pipeline as Arrow batches. Sorting, encoding and storing happen on its threads.
+
+use arrow_array::ArrayRef;
+use coldfront_archiver::{Export, ExportOptions, Exported, FieldId, RowId, Store};
+use pgrx::pg_sys::Oid;
+
+use crate::catalog::directory::Directory;
+use crate::catalog::layout::{CurrentLayout, Layout};
+use crate::catalog::policy::Policy;
+use crate::catalog::storage::FileSource;
+use crate::pg::error::Result;
+use crate::pg::heap;
+use crate::pg::index::Index;
+use crate::pg::memory::Scratch;
+use crate::pg::relation::{LockMode, OpenRelation, Relation};
+use crate::pg::slot::Values;
+use crate::pg::snapshot::FullXid;
+use crate::settings;
+use crate::types::Encoder;
+
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 8 << 20;
+pub const FILE_BYTES: u64 = 256 << 20;
+
+/// Where a table's new files go, and in what form.
+pub struct Destination {
+    pub store: Store,
+    pub current: CurrentLayout,
+    policy: Policy,
+}
+
+impl Destination {
+    pub fn of(policy: &Policy) -> Result<Self> {
+        Ok(Self {
+            store: Directory::get(policy.directory).open()?,
+            current: CurrentLayout::of(policy)?,
+            policy: policy.clone(),
+        })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.current.layout
+    }
+
+    pub fn sort_by(&self) -> Vec<FieldId> {
+        self.layout().field_ids(&self.policy.sort_by)
+    }
+
+    /// For files that no lookup of ours will read, pass no leaf: they need no Bloom filters.
+    pub fn options(&self, leaf: Option<Relation>, first_row_id: RowId) -> Result<ExportOptions> {
+        let sort_by = self.sort_by();
+        let mut bloom_filters = leaf.map_or_else(Vec::new, |leaf| self.key_fields(leaf));
+        // Bounds already find a value of the column that comes first in the order.
+        bloom_filters.retain(|field| Some(field) != sort_by.first());
+        Ok(ExportOptions {
+            fields: self.layout().fields(),
+            sort_by,
+            bloom_filters,
+            first_row_id,
+            target_file_bytes: FILE_BYTES,
+            memory_limit: settings::memory_limit() / 4,
+            threads: settings::max_threads(),
+            spill_directory: heap::temporary_directory()?,
+        })
+    }
+
+    /// The fields of unique keys, and those that lead any other index.
+    fn key_fields(&self, leaf: Relation) -> Vec<FieldId> {
+        let mut keys = Vec::new();
+        for oid in leaf.indexes() {
+            let relation = OpenRelation::open(oid, LockMode::AccessShare);
+            let index = Index(relation.get());
+            keys.extend(index.column_numbers().into_iter().take(if index.is_unique() { index.key_width() } else { 1 }));
+        }
+        let columns = self.layout().columns.iter().zip(self.layout().numbers_in(leaf.oid()));
+        columns.filter(|(_, number)| keys.contains(number)).map(|(column, _)| column.field.id).collect()
+    }
+
+    /// Records the layout, for files that every snapshot may see.
+    pub fn source(&self, leaf: Oid) -> FileSource {
+        FileSource {
+            directory: self.policy.directory,
+            schema_version: self.current.record(),
+            column_numbers: self.layout().numbers_in(leaf),
+            loaded_by: FullXid::default(),
+            load_command: 0,
+        }
+    }
+}
+
+/// Gathers a leaf's rows into batches of a layout.
+pub struct BatchBuilder {
+    /// Each with the position of its column in the leaf's rows.
+    encoders: Vec<(usize, Encoder)>,
+    /// The encoders that cannot take every value.
+    selective: Vec<usize>,
+    rows: usize,
+    memory: Scratch,
+}
+
+impl BatchBuilder {
+    pub fn new(layout: &Layout, leaf: Oid) -> Result<Self> {
+        let columns = layout.columns.iter().zip(layout.numbers_in(leaf));
+        let encoders = columns.map(|(column, number)| {
+            let index = usize::try_from(number - 1).expect("a leaf has its table's columns");
+            Ok((index, Encoder::new(&column.stored, &column.field)?))
+        });
+        let encoders: Vec<_> = encoders.collect::<Result<_>>()?;
+        let selective = (0..encoders.len()).filter(|&position| encoders[position].1.may_refuse()).collect();
+        Ok(Self { encoders, selective, rows: 0, memory: Scratch::new(c"ColdFront encoding") })
+    }
+
+    /// Whether Iceberg has an exact form for every value of the row.
+    #[inline]
+    pub fn can_store(&mut self, row: Values) -> bool {
+        self.memory.reset();
+        let mut encoders = self.selective.iter().map(|&position| &self.encoders[position]);
+        self.memory
+            .run(|| encoders.all(|(index, encoder)| row.get(*index).is_none_or(|value| encoder.can_store(value))))
+    }
+
+    /// Adds a row that [`Self::can_store`] has just accepted, and returns whether the batch is full.
+    #[inline]
+    pub fn push(&mut self, row: Values) -> Result<bool> {
+        self.memory.run(|| self.encoders.iter_mut().try_for_each(|(index, encoder)| encoder.push(row.get(*index))))?;
+        self.rows += 1;
+        // Only a row that needed memory, as for detoasting, can be large.
+        let may_be_large = self.rows.is_multiple_of(64) || !self.memory.is_empty();
+        Ok(self.rows == BATCH_ROWS
+            || may_be_large && self.encoders.iter().map(|(_, it)| it.bytes()).sum::<usize>() >= BATCH_BYTES)
+    }
+
+    pub fn take(&mut self) -> (Vec<ArrayRef>, usize) {
+        (self.encoders.iter_mut().map(|(_, encoder)| encoder.finish()).collect(), std::mem::take(&mut self.rows))
+    }
+}
+
+pub struct RowExport {
+    batch: BatchBuilder,
+    export: Export,
+    /// How many rows it has taken.
+    pub rows: u64,
+}
+
+impl RowExport {
+    pub fn start(destination: &Destination, leaf: Oid, options: ExportOptions) -> Result<Self> {
+        Ok(Self {
+            batch: BatchBuilder::new(destination.layout(), leaf)?,
+            export: Export::start(&destination.store, options)?,
+            rows: 0,
+        })
+    }
+
+    /// Carries on with the rows of another leaf.
+    pub fn switch_to(&mut self, destination: &Destination, leaf: Oid) -> Result<()> {
+        self.send()?;
+        self.batch = BatchBuilder::new(destination.layout(), leaf)?;
+        Ok(())
+    }
+
+    /// Takes the row, unless it cannot be stored exactly.
+    #[inline]
+    pub fn offer(&mut self, row: Values) -> Result<bool> {
+        if !self.batch.can_store(row) {
+            return Ok(false);
+        }
+        self.rows += 1;
+        if self.batch.push(row)? {
+            self.send()?;
+        }
+        Ok(true)
+    }
+
+    fn send(&mut self) -> Result<()> {
+        let (columns, rows) = self.batch.take();
+        if rows > 0 {
+            self.export.push_rows(columns, rows)?;
+        }
+        Ok(())
+    }
+
+    /// The files are durable once this returns.
+    pub fn finish(mut self) -> Result<Exported> {
+        self.send()?;
+        Ok(self.export.finish()?)
+    }
+}
+
+/// How many rows of this average size a heap page holds.
+pub fn rows_per_page(rows: u64, bytes: u64) -> i32 {
+    (rows * u64::from(pgrx::pg_sys::BLCKSZ) / bytes.max(1)).clamp(1, 290) as i32
+}
