@@ -21,7 +21,9 @@ pub use batch::Batch;
 pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
 pub use error::{Error, Result};
 pub use filter::{Comparison, Filter, Scalar};
-pub use publish::{Publication, PublishedContents, PublishedFile, TableState, inspect_publication, publish};
+pub use publish::{
+    Publication, PublishedContents, PublishedFile, TableState, expire_snapshots, inspect_publication, publish,
+};
 pub use read::{Batches, ParquetFile, ReadCounters};
 pub use schedule::Schedule;
 pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, UTC};

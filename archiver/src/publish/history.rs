@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use iceberg::spec::{DataContentType, ManifestFile, SnapshotRef, TableMetadata};
 
 use super::manifests::{self, Listed, path_of};
@@ -21,10 +22,15 @@ fn oldest_first(table: &TableMetadata) -> Vec<SnapshotRef> {
 
 /// A snapshot's age counts from when the next one replaced it, since a reader may have begun on it until then.
 pub(super) fn expired(table: &TableMetadata, retention: Duration) -> Vec<SnapshotRef> {
-    let now = chrono::Utc::now().timestamp_millis();
+    let now = Utc::now().timestamp_millis();
     let is_old = |time: i64| Duration::from_millis((now - time).max(0) as u64) >= retention;
     let snapshots = oldest_first(table);
     snapshots.windows(2).take_while(|pair| is_old(pair[1].timestamp_ms())).map(|pair| pair[0].clone()).collect()
+}
+
+/// When the snapshot that has this many older ones was replaced.
+pub(super) fn replacement_time(table: &TableMetadata, older: usize) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp_millis(oldest_first(table).get(older + 1)?.timestamp_ms())
 }
 
 /// Removes snapshots, and the schemas that only they used.
@@ -90,8 +96,8 @@ pub fn inspect_publication(store: &Store, metadata_path: &str) -> Result<Publish
 /// By URL.
 fn manifests_of(store: &Store, snapshots: &[SnapshotRef]) -> Result<BTreeMap<String, ManifestFile>> {
     let mut found = BTreeMap::new();
-    for snapshot in snapshots {
-        let listed = manifests::read_list(store, snapshot)?;
+    for some in snapshots.chunks(16) {
+        let listed = manifests::read_lists(store, some)?;
         found.extend(listed.into_iter().map(|manifest| (manifest.manifest_path.clone(), manifest)));
     }
     Ok(found)

@@ -6,7 +6,7 @@ use futures::executor::block_on;
 use iceberg::io::FileIO;
 use iceberg::spec::{
     FormatVersion, Manifest, ManifestContentType, ManifestFile, ManifestList, ManifestListWriter,
-    ManifestWriterBuilder, Snapshot, TableMetadata, UNASSIGNED_SEQUENCE_NUMBER,
+    ManifestWriterBuilder, SnapshotRef, TableMetadata, UNASSIGNED_SEQUENCE_NUMBER,
 };
 use uuid::Uuid;
 
@@ -35,10 +35,15 @@ pub(super) fn path_of<'a>(store: &Store, url: &'a str) -> Result<&'a str> {
         .ok_or_else(|| Error::damaged(store.url(), format!("its metadata refers to \"{url}\", outside it")))
 }
 
-pub(super) fn read_list(store: &Store, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
-    let url = snapshot.manifest_list();
-    let list = ManifestList::parse_with_version(&store.get(path_of(store, url)?)?, FormatVersion::V2);
-    Ok(list.map_err(|error| Error::damaged(url, error))?.consume_entries().into_iter().collect())
+/// The manifests of all these snapshots, whose lists are fetched at once.
+pub(super) fn read_lists(store: &Store, snapshots: &[SnapshotRef]) -> Result<Vec<ManifestFile>> {
+    let requests = snapshots.iter().map(|snapshot| store.start_get(path_of(store, snapshot.manifest_list())?));
+    let mut manifests = Vec::new();
+    for (request, snapshot) in requests.collect::<Result<Vec<_>>>()?.into_iter().zip(snapshots) {
+        let list = ManifestList::parse_with_version(&request.wait()?, FormatVersion::V2);
+        manifests.extend(list.map_err(|error| Error::damaged(snapshot.manifest_list(), error))?.consume_entries());
+    }
+    Ok(manifests)
 }
 
 /// The files present in each of the manifests.

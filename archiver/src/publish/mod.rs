@@ -15,6 +15,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+use iceberg::spec::TableMetadata;
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
@@ -53,6 +55,8 @@ pub struct Publication {
     pub unreferenced: Vec<String>,
     /// Data files that only the snapshots which have now expired listed.
     pub unreferenced_data: Vec<String>,
+    /// When the oldest kept snapshot was replaced, from which its retention counts. `None` if it is the current one.
+    pub oldest_replaced_at: Option<DateTime<Utc>>,
 }
 
 /// What some metadata tells other engines.
@@ -86,12 +90,29 @@ pub fn publish(
     if !is_current {
         table = snapshot::add(store, metadata::evolve(table, state)?, state, fingerprint)?;
     }
+    conclude(store, table, previous_metadata, !is_current, state.last_field_id, snapshot_retention)
+}
+
+/// The second half of [`publish`] alone, for a table that is known not to have changed.
+pub fn expire_snapshots(store: &Store, metadata_path: &str, snapshot_retention: Duration) -> Result<Publication> {
+    conclude(store, metadata::load(store, metadata_path)?, Some(metadata_path), false, 0, snapshot_retention)
+}
+
+fn conclude(
+    store: &Store,
+    table: TableMetadata,
+    previous_metadata: Option<&str>,
+    has_new_snapshot: bool,
+    last_field_id: FieldId,
+    snapshot_retention: Duration,
+) -> Result<Publication> {
     let expired = history::expired(&table, snapshot_retention);
-    if let Some(path) = previous_metadata.filter(|_| is_current && expired.is_empty()) {
-        return Ok(Publication { metadata_path: path.to_owned(), ..Publication::default() });
+    let oldest_replaced_at = history::replacement_time(&table, expired.len());
+    if let Some(path) = previous_metadata.filter(|_| !has_new_snapshot && expired.is_empty()) {
+        return Ok(Publication { metadata_path: path.to_owned(), oldest_replaced_at, ..Publication::default() });
     }
     let (mut unreferenced, unreferenced_data) = history::released_by(store, &table, &expired)?;
     unreferenced.extend(previous_metadata.map(str::to_owned));
-    let metadata_path = metadata::save(store, &history::forget(table, &expired)?, state.last_field_id)?;
-    Ok(Publication { metadata_path, changed: true, unreferenced, unreferenced_data })
+    let metadata_path = metadata::save(store, &history::forget(table, &expired)?, last_field_id)?;
+    Ok(Publication { metadata_path, changed: true, unreferenced, unreferenced_data, oldest_replaced_at })
 }

@@ -38,10 +38,9 @@ pub(super) fn add(
     state: &TableState,
     fingerprint: String,
 ) -> Result<TableMetadata> {
-    let previous = table.current_snapshot().map(|snapshot| manifests::read_list(store, snapshot)).transpose()?;
+    let previous = manifests::read_lists(store, table.current_snapshot().cloned().as_slice())?;
     let snapshot_id = (Uuid::new_v4().as_u64_pair().0 >> 1) as i64;
-    let mut next =
-        NextSnapshot { store, table: &table, snapshot_id, previous: previous.unwrap_or_default(), manifests: vec![] };
+    let mut next = NextSnapshot { store, table: &table, snapshot_id, previous, manifests: vec![] };
 
     let by_url = state.files.iter().map(|file| (store.url_of(&file.file.path), file));
     let data = next.update(

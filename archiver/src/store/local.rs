@@ -39,6 +39,12 @@ pub(super) fn delete(key: &Path) -> io::Result<()> {
     unless_gone(fs::remove_file(on_disk(key))).map(drop)
 }
 
+pub(super) fn remove_empty_directories(directory: &Path) {
+    let directory = on_disk(directory);
+    fs::read_dir(&directory).into_iter().flatten().flatten().for_each(|entry| drop(fs::remove_dir(entry.path())));
+    drop(fs::remove_dir(directory));
+}
+
 /// The files below a directory, by their keys. Links are not followed, so a clean-up cannot stray outside it.
 pub(super) fn list(directory: &Path) -> io::Result<Vec<StoredObject>> {
     let mut found = Vec::new();

@@ -190,6 +190,13 @@ impl Store {
         }
     }
 
+    /// On local disk, removes the directory if it holds nothing but empty directories. Buckets have no such thing.
+    pub fn remove_if_empty(&self) {
+        if self.is_local() {
+            local::remove_empty_directories(&self.0.location.prefix);
+        }
+    }
+
     pub(crate) fn start_delete(&self, path: &str) -> Result<Task<()>> {
         self.start(path, |objects, key| async move { objects.delete(&key).await })
     }

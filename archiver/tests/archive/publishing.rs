@@ -159,7 +159,11 @@ fn a_snapshot_names_its_operation_and_an_unchanged_table_writes_nothing() {
     table.state.files.clear();
     check(&mut table, Operation::Delete, "deleted-records", 8);
     assert_eq!(table.metadata().snapshots().len(), 5);
-    assert!(table.publish(Duration::ZERO).changed);
+    let expire =
+        |retention| expire_snapshots(&table.lake.store, table.metadata_path.as_ref().unwrap(), retention).unwrap();
+    let (waiting, expired) = (expire(DAY), expire(Duration::ZERO));
+    assert!(!waiting.changed && waiting.oldest_replaced_at.is_some() && expired.oldest_replaced_at.is_none());
+    table.metadata_path = Some(expired.metadata_path);
     assert_eq!(table.metadata().snapshots().len(), 1);
 }
 
