@@ -185,6 +185,7 @@ impl Cutover<'_> {
     fn swap(mut self) -> Result<Archived> {
         let (leaf, horizon, _snapshot) = (self.leaf, self.advance_horizon(), ActiveSnapshot::latest());
         let (mut new, mut void, mut carried) = (NewHeap::create(leaf, horizon), RoaringTreemap::new(), 0);
+        new.build_indexes();
         new.append(|new| {
             for block in self.unfinished_pages() {
                 let (page, mut exports) = (Page::read(leaf, block, None), self.export.exports_on(block)?);
@@ -204,7 +205,6 @@ impl Cutover<'_> {
             }
             Ok::<_, Error>(())
         })?;
-        new.build_indexes();
         let (archived, file_rows) = self.list_files(new.filenode(), &void);
         new.swap_in(cold::access_method(), file_rows + carried);
         Ok(archived)

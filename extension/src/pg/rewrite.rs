@@ -98,6 +98,9 @@ impl<'a> NewHeap<'a> {
     }
 
     /// Indexes what has been appended so far. Uniqueness already held in the table, and is not checked again.
+    ///
+    /// Append deleted versions only after this. PostgreSQL assumes that no other session's snapshot can need a
+    /// heap created in this transaction, and would leave them out.
     pub fn build_indexes(&mut self) {
         let heap = self.heap.get();
         for oid in self.table.indexes() {
