@@ -69,6 +69,7 @@ impl<'a> Case<'a> {
         None
     }
 
+    #[allow(dead_code)]
     fn missed_pushdown(&self, twin: &Twin) -> Option<String> {
         if !self.has("push") {
             return None;
@@ -133,5 +134,5 @@ macro_rules! suites {
     };
 }
 
-suites!(same_answers, difference:);
+suites!(same_answers, difference: arrays, expressions, jsonb, queries, time, types, vectors, writes);
 suites!(pushed_down, missed_pushdown:);

@@ -1,11 +1,23 @@
 //! End-to-end tests: each talks SQL to a real server that has the extension installed.
 
-#![allow(dead_code)]
-
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod catalog_views;
 mod conformance;
+mod cutover;
+mod faults;
 mod fixtures;
+mod flushing;
+mod isolation;
+mod keys;
+mod parquet_files;
+mod passes;
+mod pruning;
+mod publishing;
+mod registration;
 mod secrets;
 mod self_test;
+mod tier_views;
+mod traps;
+mod warehouse;
