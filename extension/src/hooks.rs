@@ -7,8 +7,9 @@ use pgrx::pg_sys::{self, Datum, Oid, SubTransactionId, SubXactEvent, XactEvent};
 use pgrx::{pg_guard, pgrx_extern_c_guard};
 
 use crate::pg::error::OrRaise;
+use crate::pg::utility;
 use crate::write::{self, load, unique};
-use crate::{am, cold, worker};
+use crate::{am, cold, ddl, worker};
 
 static PREVIOUS: OnceLock<(pg_sys::ExecutorFinish_hook_type, pg_sys::ProcessUtility_hook_type)> = OnceLock::new();
 
@@ -40,7 +41,7 @@ unsafe extern "C-unwind" fn finish_query(query: *mut pg_sys::QueryDesc) {
 }
 
 unsafe extern "C-unwind" fn run_utility(
-    statement: *mut pg_sys::PlannedStmt,
+    mut statement: *mut pg_sys::PlannedStmt,
     text: *const c_char,
     is_read_only: bool,
     context: pg_sys::ProcessUtilityContext::Type,
@@ -64,6 +65,7 @@ unsafe extern "C-unwind" fn run_utility(
     // SAFETY: PostgreSQL's arguments are passed on.
     unsafe {
         let is_copy = pgrx::is_a((*statement).utilityStmt, pg_sys::NodeTag::T_CopyStmt);
+        let is_followed = pgrx_extern_c_guard(|| utility::start_following(&mut statement, context));
         PREVIOUS.wait().1.unwrap_or(standard_ProcessUtility)(
             statement,
             text,
@@ -76,12 +78,18 @@ unsafe extern "C-unwind" fn run_utility(
         );
         if is_copy {
             pgrx_extern_c_guard(|| load::finish(|_, _| true).or_raise());
+        } else if is_followed {
+            pgrx_extern_c_guard(|| ddl::hook::after().or_raise());
         }
     }
 }
 
 #[pg_guard]
 extern "C-unwind" fn on_transaction(event: XactEvent::Type, _argument: *mut c_void) {
+    // Some DDL commits as it goes, so only an abort ends it.
+    if event == XactEvent::XACT_EVENT_ABORT {
+        ddl::hook::abandon_from(0);
+    }
     if matches!(event, XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE) {
         // Other extensions can insert without the executor.
         load::finish(|_, _| true).or_raise();
@@ -103,7 +111,10 @@ extern "C-unwind" fn on_subtransaction(
 ) {
     match event {
         SubXactEvent::SUBXACT_EVENT_PRE_COMMIT_SUB => load::finish(|_, _| true).or_raise(),
-        SubXactEvent::SUBXACT_EVENT_ABORT_SUB => forget_from(ending),
+        SubXactEvent::SUBXACT_EVENT_ABORT_SUB => {
+            ddl::hook::abandon_from(ending);
+            forget_from(ending);
+        }
         _ => {}
     }
 }

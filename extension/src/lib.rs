@@ -39,5 +39,6 @@ pub extern "C-unwind" fn _PG_init() {
     scan::install();
     hooks::install();
     worker::install();
+    pg::utility::install_object_hook();
     pg::user_mapping::watch();
 }

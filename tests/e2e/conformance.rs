@@ -134,5 +134,5 @@ macro_rules! suites {
     };
 }
 
-suites!(same_answers, difference: arrays, expressions, jsonb, queries, time, types, vectors, writes);
+suites!(same_answers, difference: arrays, ddl, expressions, jsonb, queries, time, types, vectors, writes);
 suites!(pushed_down, missed_pushdown:);

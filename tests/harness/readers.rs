@@ -28,6 +28,14 @@ pub struct IcebergScan {
     pub metadata: Value,
 }
 
+impl IcebergScan {
+    /// The table's current schema.
+    pub fn schema(&self) -> &Value {
+        let mut schemas = self.metadata["schemas"].as_array().unwrap().iter();
+        schemas.find(|schema| schema["schema-id"] == self.metadata["current-schema-id"]).unwrap()
+    }
+}
+
 impl Client {
     /// Reads `columns` ("id, kg" or "*") of a table through pyiceberg's SQL catalog, pointed at this database.
     #[track_caller]

@@ -4,14 +4,17 @@
 //! A constraint stays `NOT VALID` on a partitioned table, so that adding it reads no row and any table can be attached.
 //! Each leaf's copy is validated before that leaf is archived.
 
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 
-use super::{digest, run};
-use crate::pg::error::{OrRaise, Result, SqlState};
-use crate::pg::names::{qualified, quoted};
-use crate::pg::relation::{Column, LockMode, OpenRelation};
+use super::{digest, run, set_validated, validate_constraint};
+use crate::cold::{self, ColdFile, LeafFiles};
+use crate::pg::error::{Error, OrRaise, Result, SqlState};
+use crate::pg::memory::Scratch;
+use crate::pg::names::{self, qualified, quoted};
+use crate::pg::relation::{Column, LockMode, OpenRelation, Relation};
 use crate::pg::row_calls::{FunctionCall, TriggerCall};
-use crate::pg::{datum, spi, transaction, type_info};
+use crate::pg::snapshot::ActiveSnapshot;
+use crate::pg::{class, datum, heap, spi, type_info};
 use crate::types::{Clamp, Limits, StoredType, TypeOptions};
 
 pub(super) const PREFIX: &str = "coldfront_guard_";
@@ -53,14 +56,24 @@ pub fn add(table: Oid) -> Result<()> {
 
 /// Replaces the constraints with the trigger that clamps. Takes no strong lock if that is so already.
 pub fn add_clamp(table: Oid) -> Result<()> {
-    drop_all(table);
+    drop_where(table, |_| true);
     set_clamp_trigger(table, !clamps(stored_columns(table))?.is_empty());
+    Ok(())
+}
+
+/// Has the trigger clamp the rows that were written before it was there.
+pub(super) fn clamp_rows(table: Oid) -> Result<()> {
+    let columns: Vec<_> = clamps(stored_columns(table))?.iter().map(|(column, _)| quoted(&column.name)).collect();
+    let tests: Vec<_> = columns.iter().map(|column| format!("coldfront.needs_clamping({column})")).collect();
+    if let Some(any) = columns.first() {
+        spi::execute(&format!("UPDATE {} SET {any} = {any} WHERE {}", qualified(table), tests.join(" OR ")), &[]);
+    }
     Ok(())
 }
 
 /// Drops the constraints and the trigger.
 pub fn remove(table: Oid) -> Result<()> {
-    drop_all(table);
+    drop_where(table, |_| true);
     set_clamp_trigger(table, false);
     Ok(())
 }
@@ -70,19 +83,87 @@ pub fn unvalidated(leaf: Oid) -> Result<Vec<String>> {
     Ok(of(leaf).into_iter().filter(|guard| !guard.is_validated).map(|guard| guard.name).collect())
 }
 
-/// Checks a leaf's rows against one guard, as the current user, while writers carry on.
+/// Checks a leaf's rows against one guard, while writers carry on.
 pub fn validate(leaf: Oid, name: &str) -> Result<()> {
-    let statement = format!("ALTER TABLE {} VALIDATE CONSTRAINT {}", qualified(leaf), quoted(name));
-    let validated = transaction::attempt(|| {
-        spi::execute(&statement, &[]);
-        Ok(())
-    });
-    validated.map_err(|error| match error.state() {
-        SqlState::ERRCODE_CHECK_VIOLATION => error
-            .detail("The column holds a value that Iceberg has no form for.")
-            .hint("Change the rows for which coldfront.is_storable() of the column is false, or set out_of_range_values to 'keep'."),
-        _ => error,
-    })
+    let relation = OpenRelation::open(leaf, LockMode::ShareUpdateExclusive);
+    let Some(guard) = of(leaf).into_iter().find(|guard| guard.name == name) else { return Ok(()) };
+    let column = relation.get().columns().get(guard.column).expect("a guard goes with its column");
+    if !all_rows_pass(relation.get(), &column)? {
+        return Err(violation(leaf, name).hint(format!(
+            "Change the rows WHERE NOT coldfront.is_storable({}), or set out_of_range_values to 'keep'.",
+            quoted(&column.name)
+        )));
+    }
+    set_validated(leaf, name, true);
+    Ok(())
+}
+
+/// Reads no file: a value that one holds is storable, or it would not be there.
+fn all_rows_pass(leaf: Relation, column: &Column) -> Result<bool> {
+    let Some(limits) = Limits::of(&stored_type(column)?)? else { return Ok(true) };
+    if let Some(list) = cold::is_cold(leaf).then(|| LeafFiles::current(leaf)).transpose()?.flatten()
+        && list.files.iter().any(|file| file.column(column.number).is_none() && has_live_rows(&list, file))
+        && let Some(value) = list.value_in_older_files(leaf.columns(), column)?
+        && !limits.allow(value.datum(column.type_oid))
+    {
+        return Ok(false);
+    }
+    let (mut memory, mut all_pass) = (Scratch::new(c"ColdFront guard"), true);
+    heap::for_each_row(leaf, ActiveSnapshot::latest().get(), |row| {
+        memory.reset();
+        all_pass &= memory.run(|| row.values().get(column.number as usize - 1).is_none_or(|value| limits.allow(value)));
+        Ok::<_, Error>(())
+    })?;
+    Ok(all_pass)
+}
+
+fn has_live_rows(list: &LeafFiles, file: &ColdFile) -> bool {
+    list.deleted_rows(file, ActiveSnapshot::latest().get(), None).len() < file.entry.rows
+}
+
+/// Refuses the values that `ADD COLUMN` has given a leaf's rows, if the column's guard would.
+pub(super) fn check_new_column(leaf: Oid, column: &str, was_rewritten: bool) -> Result<()> {
+    let number = names::column_number(leaf, column);
+    let Some(guard) = of(leaf).into_iter().find(|guard| Some(guard.column) == number && !guard.is_validated) else {
+        return Ok(());
+    };
+    let relation = OpenRelation::open(leaf, LockMode::None);
+    let columns = relation.get().columns();
+    let column = columns.get(guard.column).expect("a guard goes with its column");
+    let passes = match (was_rewritten, Limits::of(&stored_type(&column)?)?) {
+        (false, Some(limits)) => columns.value_in_older_rows(column.number).is_none_or(|value| limits.allow(value)),
+        _ => all_rows_pass(relation.get(), &column)?,
+    };
+    passes.then_some(()).ok_or_else(|| violation(leaf, &guard.name))
+}
+
+/// In PostgreSQL's own words.
+fn violation(leaf: Oid, name: &str) -> Error {
+    let leaf = names::relation(leaf);
+    let message = format!("check constraint \"{name}\" of relation \"{leaf}\" is violated by some row");
+    Error::new(SqlState::ERRCODE_CHECK_VIOLATION, message)
+        .detail("The column holds a value that Iceberg has no form for.")
+}
+
+/// Gives a table that is about to become a partition or a child the guards that its parent will demand.
+pub(super) fn copy(parent: Oid, child: Oid) -> Result<()> {
+    let (present, columns) = (of(child), stored_columns(parent));
+    let is_local =
+        class::kind(child).is_some_and(|kind| class::is_table(kind) || kind == pg_sys::RELKIND_FOREIGN_TABLE);
+    for guard in of(parent).into_iter().filter(|_| is_local) {
+        // If the child lacks the column, PostgreSQL says so.
+        let column = columns.iter().find(|column| column.number == guard.column);
+        let Some(column) = column.filter(|column| names::column_number(child, &column.name).is_some()) else {
+            continue;
+        };
+        if !present.iter().any(|it| it.name == guard.name) {
+            add_guard(child, &guard.name, &column.name);
+        }
+        if guard.is_validated {
+            validate_constraint(child, &guard.name);
+        }
+    }
+    Ok(())
 }
 
 /// The guards that a table has. A user's constraint is not one, whatever it is called or calls.
@@ -101,24 +182,24 @@ pub(super) fn of(table: Oid) -> Vec<Guard> {
     })
 }
 
-pub(super) fn name_for(column: &str) -> String {
+fn name_for(column: &str) -> String {
     if column.len() <= LONGEST_SUFFIX { format!("{PREFIX}{column}") } else { format!("{PREFIX}{}", digest(column, 32)) }
 }
 
 /// PostgreSQL compiles a constraint for every statement, and no expression is shorter than one call.
-pub(super) fn add_guard(table: Oid, name: &str, column: &str) {
+fn add_guard(table: Oid, name: &str, column: &str) {
     let (table, name, column) = (qualified(table), quoted(name), quoted(column));
     run(&format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK (coldfront.is_storable({column})) NOT VALID"));
 }
 
-pub(super) fn drop_guard(table: Oid, guard: &Guard) {
+fn drop_guard(table: Oid, guard: &Guard) {
     if !guard.is_inherited {
         run(&format!("ALTER TABLE {} DROP CONSTRAINT {}", qualified(table), quoted(&guard.name)));
     }
 }
 
-fn drop_all(table: Oid) {
-    of(table).iter().for_each(|guard| drop_guard(table, guard));
+pub(super) fn drop_where(table: Oid, is_unwanted: impl Fn(&Guard) -> bool) {
+    of(table).iter().filter(|guard| is_unwanted(guard)).for_each(|guard| drop_guard(table, guard));
 }
 
 fn rename(table: Oid, guard: &Guard, name: &str) {
@@ -144,7 +225,7 @@ fn stored_columns(table: Oid) -> Vec<Column> {
     table.get().columns().iter().filter(|column| column.is_stored).collect()
 }
 
-pub(super) fn stored_type(column: &Column) -> Result<StoredType> {
+fn stored_type(column: &Column) -> Result<StoredType> {
     StoredType::of(column.type_oid, column.typmod, &TypeOptions::default())
 }
 
@@ -158,11 +239,19 @@ fn clamps(columns: impl IntoIterator<Item = Column>) -> Result<Vec<(Column, Clam
 
 /// `coldfront.is_storable(anyelement)`.
 pub fn is_storable(call: FunctionCall) -> bool {
-    let limits = call.cached(|| {
-        let (type_oid, typmod) = call.argument_type();
-        StoredType::of(type_oid, typmod, &TypeOptions::default()).and_then(|stored| Limits::of(&stored)).or_raise()
-    });
+    let limits = call.cached(|| argument_type(call).and_then(|stored| Limits::of(&stored)).or_raise());
     limits.as_ref().is_none_or(|limits| limits.allow(call.argument()))
+}
+
+/// `coldfront.needs_clamping(anyelement)`.
+pub fn needs_clamping(call: FunctionCall) -> bool {
+    let clamp = call.cached(|| argument_type(call).and_then(|stored| Clamp::of(&stored)).or_raise());
+    clamp.as_ref().is_some_and(|clamp| clamp.is_needed(call.argument()))
+}
+
+fn argument_type(call: FunctionCall) -> Result<StoredType> {
+    let (type_oid, typmod) = call.argument_type();
+    StoredType::of(type_oid, typmod, &TypeOptions::default())
 }
 
 /// `coldfront.clamp_row()`.

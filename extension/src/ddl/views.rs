@@ -10,7 +10,7 @@ use super::{digest, run};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::names::{self, qualified, quoted};
 use crate::pg::relation::{LockMode, OpenRelation};
-use crate::pg::spi;
+use crate::pg::{lock, spi};
 
 const LONGEST_NAME: usize = 63;
 const DIGEST_DIGITS: usize = 8;
@@ -57,9 +57,22 @@ pub fn remove(table: Oid) -> Result<()> {
     Ok(())
 }
 
+/// Keeps readers out of the views until the transaction ends.
+pub(super) fn lock(table: Oid) {
+    existing(table).for_each(|view| lock::lock_relation(view, LockMode::AccessExclusive));
+}
+
+pub(super) fn refresh_grants(table: Oid) {
+    existing(table).for_each(|view| follow_privileges(view, table));
+}
+
+fn existing(table: Oid) -> impl Iterator<Item = Oid> {
+    TIERS.into_iter().filter_map(move |tier| tier.find(table))
+}
+
 /// Returns whether there was any. With `cascade`, a user's own views on top of them go too.
 pub(super) fn drop_views(table: Oid, cascade: bool) -> bool {
-    let views: Vec<_> = TIERS.iter().filter_map(|tier| tier.find(table)).map(qualified).collect();
+    let views: Vec<_> = existing(table).map(qualified).collect();
     if !views.is_empty() {
         run(&format!("DROP VIEW {} {}", views.join(", "), if cascade { "CASCADE" } else { "RESTRICT" }));
     }

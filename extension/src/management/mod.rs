@@ -9,7 +9,7 @@ use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
 use uuid::Uuid;
 
-pub use changes::PolicyChanges;
+pub use changes::{PolicyChanges, default_policy};
 
 use crate::catalog::directory::Directory;
 use crate::catalog::layout::CurrentLayout;
@@ -38,31 +38,60 @@ pub fn check_owner(table: Oid) -> Result<()> {
     Ok(())
 }
 
-/// Registers a partitioned table for tiering, or with no `hot_period` a table that is cold throughout.
+/// Registers a partitioned table for tiering.
 pub fn register(table: Oid, changes: PolicyChanges) -> Result<()> {
     lock_relation(table, LockMode::ShareUpdateExclusive);
-    let (tree, is_tiered) = (Tree::of(table), changes.hot_period.is_some());
-    check_manageable(OpenRelation::open(table, LockMode::None).get(), &tree, is_tiered)?;
+    // A partition that was made cold before its table was registered has had a policy of its own.
+    let is_standing_in = |&leaf: &Oid| leaf != table && Policy::find(leaf).is_some_and(|it| it.hot_period.is_none());
+    Tree::of(table).members.into_iter().filter(is_standing_in).try_for_each(ddl::stop_managing)?;
+    let policy = record_policy(table, changes)?;
+    add_guards(&policy)?;
+    ddl::views::create(table)?;
+    Error::new(
+        SqlState::ERRCODE_SUCCESSFUL_COMPLETION,
+        format!("physical backups will not hold the archived rows of \"{}\"", names::relation(table)),
+    )
+    .detail(format!("They will be stored only in {}.", Directory::get(policy.directory).location))
+    .hint("Back that location up too. pg_dump still writes every row.")
+    .report_as(PgLogLevel::NOTICE);
+    Ok(())
+}
+
+/// Gives a locked table its policy and directory, but neither guards nor views. With no `hot_period` it is cold throughout.
+pub fn record_policy(table: Oid, changes: PolicyChanges) -> Result<Policy> {
+    let tree = Tree::of(table);
+    check_manageable(OpenRelation::open(table, LockMode::None).get(), &tree, changes.hot_period.is_some())?;
     let directory = new_directory(changes.location.as_deref())?;
-    let mut policy = changes::default_policy(table, directory.id);
+    let mut policy = default_policy(table, directory.id);
     policy.sort_by.extend(tree.time_key.and_then(|key| names::column_number(table, &key)));
     changes.apply(&mut policy)?;
-    record::insert(&directory);
+    insert(policy, &directory)
+}
+
+/// Gives a cold leaf that has left its table that table's options, and a directory beside that table's.
+pub fn inherit_policy(leaf: Oid, parent: &Policy) -> Result<Policy> {
+    let (id, beside) = (Uuid::new_v4(), Directory::get(parent.directory).location);
+    let (base, _) = beside.trim_end_matches('/').rsplit_once('/').expect("a directory is named below its base");
+    let columns = CurrentLayout::of(parent)?.layout.columns;
+    let in_leaf = |number| names::column_number(leaf, &columns.iter().find(|it| it.number == number)?.field.name);
+    let policy = Policy {
+        schedule: parent.schedule.clone(),
+        sort_by: parent.sort_by.iter().copied().filter_map(in_leaf).collect(),
+        out_of_range_values: parent.out_of_range_values,
+        compact_deletes_after: parent.compact_deletes_after,
+        compatibility_mode: parent.compatibility_mode.clone(),
+        enabled: parent.enabled,
+        ..default_policy(leaf, id)
+    };
+    insert(policy, &Directory { id, location: format!("{base}/{id}") })
+}
+
+fn insert(policy: Policy, directory: &Directory) -> Result<Policy> {
+    record::insert(directory);
     record::insert(&policy);
     CurrentLayout::of(&policy)?.record();
-    add_guards(&policy)?;
-    if is_tiered {
-        ddl::views::create(table)?;
-        Error::new(
-            SqlState::ERRCODE_SUCCESSFUL_COMPLETION,
-            format!("physical backups will not hold the archived rows of \"{}\"", names::relation(table)),
-        )
-        .detail(format!("They will be stored only in {}.", directory.location))
-        .hint("Back that location up too. pg_dump still writes every row.")
-        .report_as(PgLogLevel::NOTICE);
-    }
     worker::note_schedule_change();
-    Ok(())
+    Ok(policy)
 }
 
 pub fn alter(table: Oid, changes: PolicyChanges) -> Result<()> {

@@ -29,6 +29,17 @@ pub fn owns_relation(relation: Oid, role: Oid) -> bool {
     }
 }
 
+pub fn owns_schema_of(relation: Oid, role: Oid) -> bool {
+    // SAFETY: catalog lookups.
+    unsafe {
+        let schema = pg_sys::get_rel_namespace(relation);
+        #[cfg(feature = "pg15")]
+        return pg_sys::pg_namespace_ownercheck(schema, role);
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::object_ownercheck(pg_sys::NamespaceRelationId, schema, role);
+    }
+}
+
 pub unsafe fn count_update(table: pg_sys::Relation) {
     // SAFETY: the relation is open.
     unsafe {

@@ -1,6 +1,7 @@
 //! Thin wrappers around PostgreSQL. The `unsafe` code lives here, so that the logic above is safe.
 
 pub mod bounds;
+pub mod class;
 pub mod compat;
 pub mod datum;
 pub mod error;
@@ -25,11 +26,13 @@ pub mod shared;
 pub mod slot;
 pub mod snapshot;
 pub mod spi;
+pub mod statement;
 pub mod tid;
 pub mod transaction;
 pub mod type_info;
 pub mod type_io;
 pub mod user_mapping;
+pub mod utility;
 pub mod value;
 pub mod versions;
 

@@ -14,6 +14,11 @@ fn is_storable(fcinfo: FunctionCallInfo) -> bool {
 }
 
 #[pg_extern]
+fn needs_clamping(fcinfo: FunctionCallInfo) -> bool {
+    guards::needs_clamping(FunctionCall(fcinfo))
+}
+
+#[pg_extern]
 fn clamp_row(fcinfo: FunctionCallInfo) -> Internal {
     let mut trigger = TriggerCall::before_row(FunctionCall(fcinfo));
     guards::clamp_row(&mut trigger);

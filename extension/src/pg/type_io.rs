@@ -16,8 +16,13 @@ unsafe extern "C" {
 const BYTEA_OUTPUT_HEX: c_int = 1;
 
 /// Settings that only types from outside PostgreSQL could consult, and that are too costly to pin for the others.
-const RARE_SETTINGS: &[(&CStr, &CStr)] =
-    &[(c"search_path", c"pg_catalog"), (c"lc_monetary", c"C"), (c"xmloption", c"content")];
+const RARE_SETTINGS: &[(&CStr, &CStr)] = &[
+    (c"search_path", c"pg_catalog"),
+    (c"lc_monetary", c"C"),
+    (c"xmloption", c"content"),
+    (c"array_nulls", c"on"),
+    (c"quote_all_identifiers", c"off"),
+];
 
 /// Turns the values of one type into bytes and back. It may outlive every memory context.
 pub struct TypeIo {
@@ -80,7 +85,7 @@ impl TypeIo {
         if self.style != Style::UnknownText {
             return call();
         }
-        // SAFETY: each of these settings exists, and has a string for its value.
+        // SAFETY: each of these settings exists, and its value is given as a string.
         let current = |name: &CStr| unsafe { CStr::from_ptr(pg_sys::GetConfigOption(name.as_ptr(), false, false)) };
         let changes: Vec<_> = RARE_SETTINGS.iter().copied().filter(|&(name, value)| current(name) != value).collect();
         let _settings = LocalSettings::new(&changes);

@@ -41,6 +41,8 @@ enum Reading {
     /// 32 or 64 bits, less the difference between the epochs.
     Narrow(i32),
     Wide(i64),
+    /// Its sign is extended as a heap scan does it, which matters once the column has become an integer.
+    Oid,
     RealAsDouble,
     Decimal {
         scale: u8,
@@ -96,7 +98,8 @@ impl Decoder {
             Form::Real if current.oid == pg_sys::FLOAT8OID => Reading::RealAsDouble,
             Form::Smallint | Form::Integer | Form::Real => Reading::Narrow(0),
             Form::Date => Reading::Narrow(time::EPOCH_DAYS as i32),
-            Form::Bigint | Form::Oid | Form::Double | Form::Time => Reading::Wide(0),
+            Form::Oid => Reading::Oid,
+            Form::Bigint | Form::Double | Form::Time => Reading::Wide(0),
             Form::Timestamp | Form::Timestamptz => Reading::Wide(time::EPOCH_MICROSECONDS),
             &Form::Decimal { scale, .. } => Reading::Decimal { scale },
             Form::Numeric => Reading::Numeric,
@@ -164,6 +167,7 @@ impl Decoder {
             Reading::Boolean => return word(input.bits.as_ref().is_some_and(|bits| bits.value(row)).into()),
             Reading::Narrow(epoch) => return word(input.narrow(row).wrapping_sub(*epoch).into()),
             Reading::Wide(epoch) => return word(input.wide(row).wrapping_sub(*epoch)),
+            Reading::Oid => return word((input.wide(row) as i32).into()),
             Reading::RealAsDouble => return word(f64::from(f32::from_bits(input.narrow(row) as u32)).to_bits() as i64),
             Reading::Money => return word(money::from_text(input.string(row)).ok_or_else(unreadable)?),
             Reading::Enum(values) => return word((*values.get(input.string(row)).ok_or_else(unreadable)?).into()),

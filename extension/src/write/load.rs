@@ -22,6 +22,8 @@ use crate::pg::{heap, lock, predicate, replication, transaction};
 
 /// What a command writes to a leaf's delta before it tries to stream.
 const DELTA_BYTES: u64 = 16 << 20;
+/// The same for a rewrite, which may reach thousands of leaves before its transaction frees any space.
+const REWRITE_DELTA_BYTES: u64 = 64 << 10;
 /// Each stream has its own buffers and threads.
 const MAX_STREAMS: usize = 4;
 
@@ -58,7 +60,8 @@ pub fn offer(leaf: Relation, row: Slot, command: CommandId) -> Result<bool> {
         Load { leaf: leaf.oid(), subtransaction, command, bytes: 0, stream: None }
     });
     load.bytes += row.stored_bytes() as u64;
-    if load.stream.is_none() && load.bytes > DELTA_BYTES {
+    let allowance = if leaf.logical_oid() == leaf.oid() { DELTA_BYTES } else { REWRITE_DELTA_BYTES };
+    if load.stream.is_none() && load.bytes > allowance {
         (load.stream, load.bytes) = (start(leaf, subtransaction)?, 0);
     }
     let is_taken = load.stream.as_mut().map_or(Ok(false), |stream| stream.export.offer(row.values()))?;
