@@ -90,3 +90,13 @@ fn an_idle_table_costs_a_pass_no_lock_and_no_object() {
     db.collect().expect_success(pass);
     assert_eq!(db.stored_files(), files);
 }
+
+#[test]
+fn a_file_that_is_compacted_again_and_again_keeps_its_last_rows() {
+    let twin = parcel_twin(&more_parcels(40));
+    for spared in [0, 1, 2, 3, 0, 1] {
+        twin.same(&format!("UPDATE parcel_jan SET kg = kg + 1 WHERE id % 4 <> {spared}"));
+        twin.tiered.flush("parcel");
+        twin.same("TABLE parcel");
+    }
+}

@@ -141,7 +141,8 @@ impl LeafFiles {
     pub fn dead_rows(&self, file: &ColdFile, horizon: TransactionId) -> RoaringTreemap {
         let (mut dead, range) = (file.entry.void_rows.clone(), file.row_ids());
         Marks::for_reading(self.storage.id).of_chunks(range.clone(), None, |mark| {
-            if mark.deletes_for_all(horizon) {
+            // A removed tombstone's row has already left the file, though its id may lie within the range.
+            if !mark.is_deleted && mark.deletes_for_all(horizon) {
                 dead.extend(mark.record.row_ids().filter(|row| range.contains(row)));
             }
         });
