@@ -4,117 +4,127 @@
 CREATE SCHEMA coldfront;
 GRANT USAGE ON SCHEMA coldfront TO PUBLIC;
 
--- The library reads and writes these tables directly: each mirrors a struct in
+-- The library reads and writes the catalog directly: each relation mirrors a struct in
 -- extension/src/catalog, column for column. No other role may read them, as they hold column bounds.
+--
+-- They are materialized views, that being the one kind of logged relation which a FOR ALL TABLES
+-- publication leaves out. They are never refreshed: this function, and the DDL hook, refuse that.
+CREATE FUNCTION coldfront.no_rows() RETURNS SETOF record
+LANGUAGE c AS 'MODULE_PATHNAME', 'no_rows_wrapper';
 
 -- Numbers storages, their generations and schema versions.
 CREATE SEQUENCE coldfront.serial_number;
 
-CREATE TABLE coldfront.policy (
-    table_oid             oid NOT NULL CONSTRAINT policy_key PRIMARY KEY,
-    directory             uuid NOT NULL,
+CREATE MATERIALIZED VIEW coldfront.policy AS SELECT * FROM coldfront.no_rows() AS (
+    table_oid             oid,
+    directory             uuid,
     hot_period            interval,  -- NULL for a table that is cold from its first row
     retention_period      interval,
     partition_period      interval,
-    future_partitions     integer NOT NULL,
+    future_partitions     integer,
     schedule              text,
-    sort_by               smallint[] NOT NULL,
-    out_of_range_values   text NOT NULL,
-    compact_deletes_after interval NOT NULL,
+    sort_by               smallint[],
+    out_of_range_values   text,
+    compact_deletes_after interval,
     compatibility_mode    text,
-    enabled               boolean NOT NULL,
-    changed_at            timestamptz NOT NULL
+    enabled               boolean,
+    changed_at            timestamptz
 );
+CREATE UNIQUE INDEX policy_key ON coldfront.policy (table_oid);
 
-CREATE TABLE coldfront.restored_leaf (
-    leaf oid NOT NULL CONSTRAINT restored_leaf_key PRIMARY KEY
+CREATE MATERIALIZED VIEW coldfront.restored_leaf AS SELECT * FROM coldfront.no_rows() AS (
+    leaf oid
 );
+CREATE UNIQUE INDEX restored_leaf_key ON coldfront.restored_leaf (leaf);
 
-CREATE TABLE coldfront.directory (
-    id       uuid NOT NULL CONSTRAINT directory_key PRIMARY KEY,
-    location text NOT NULL
+CREATE MATERIALIZED VIEW coldfront.directory AS SELECT * FROM coldfront.no_rows() AS (
+    id       uuid,
+    location text
 );
+CREATE UNIQUE INDEX directory_key ON coldfront.directory (id);
 
-CREATE TABLE coldfront.schema_version (
-    directory  uuid NOT NULL,
-    number     bigint NOT NULL,
-    definition text NOT NULL,
-    CONSTRAINT schema_version_key PRIMARY KEY (directory, number)
+CREATE MATERIALIZED VIEW coldfront.schema_version AS SELECT * FROM coldfront.no_rows() AS (
+    directory  uuid,
+    number     bigint,
+    definition text
 );
+CREATE UNIQUE INDEX schema_version_key ON coldfront.schema_version (directory, number);
 
-CREATE TABLE coldfront.storage (
-    leaf          oid NOT NULL,
-    filenode      oid NOT NULL,
-    id            bigint NOT NULL,
-    generation    bigint NOT NULL,
-    next_row_id   bigint NOT NULL,
-    file_rows     bigint NOT NULL,
-    rows_per_page integer NOT NULL,
-    horizon       bigint NOT NULL,
-    changed_by    bigint NOT NULL,
-    added_columns text NOT NULL,
-    CONSTRAINT storage_key PRIMARY KEY (leaf, filenode)
+CREATE MATERIALIZED VIEW coldfront.storage AS SELECT * FROM coldfront.no_rows() AS (
+    leaf          oid,
+    filenode      oid,
+    id            bigint,
+    generation    bigint,
+    next_row_id   bigint,
+    file_rows     bigint,
+    rows_per_page integer,
+    horizon       bigint,
+    changed_by    bigint,
+    added_columns text
 );
+CREATE UNIQUE INDEX storage_key ON coldfront.storage (leaf, filenode);
 
-CREATE TABLE coldfront.data_file (
-    storage        bigint NOT NULL,
-    first_row_id   bigint NOT NULL,
-    last_row_id    bigint NOT NULL,
-    directory      uuid NOT NULL,
-    path           text NOT NULL,
-    schema_version bigint NOT NULL,
-    column_numbers smallint[] NOT NULL,
-    rows           bigint NOT NULL,
-    bytes          bigint NOT NULL,
-    checksum       bytea NOT NULL,
-    statistics     bytea NOT NULL,
-    void_rows      bytea NOT NULL,
-    void_count     bigint NOT NULL,
-    loaded_by      bigint NOT NULL,
-    load_command   bigint NOT NULL,
-    created_at     timestamptz NOT NULL,
-    CONSTRAINT data_file_key PRIMARY KEY (storage, first_row_id)
+CREATE MATERIALIZED VIEW coldfront.data_file AS SELECT * FROM coldfront.no_rows() AS (
+    storage        bigint,
+    first_row_id   bigint,
+    last_row_id    bigint,
+    directory      uuid,
+    path           text,
+    schema_version bigint,
+    column_numbers smallint[],
+    rows           bigint,
+    bytes          bigint,
+    checksum       bytea,
+    statistics     bytea,
+    void_rows      bytea,
+    void_count     bigint,
+    loaded_by      bigint,
+    load_command   bigint,
+    created_at     timestamptz
 );
+CREATE UNIQUE INDEX data_file_key ON coldfront.data_file (storage, first_row_id);
 
-CREATE TABLE coldfront.block_digests (
-    path    text COLLATE "C" NOT NULL CONSTRAINT block_digests_key PRIMARY KEY,
-    digests bytea NOT NULL
+CREATE MATERIALIZED VIEW coldfront.block_digests AS SELECT * FROM coldfront.no_rows() AS (
+    path    text COLLATE "C",
+    digests bytea
 );
-ALTER TABLE coldfront.block_digests ALTER digests SET STORAGE EXTERNAL;
+CREATE UNIQUE INDEX block_digests_key ON coldfront.block_digests (path);
+ALTER MATERIALIZED VIEW coldfront.block_digests ALTER digests SET STORAGE EXTERNAL;
 
 -- Tombstones and row locks. A mark's transaction and command are its tuple's own.
-CREATE TABLE coldfront.row_mark (
-    storage            bigint NOT NULL,
-    slot               bigint NOT NULL,
-    marked_at          timestamptz NOT NULL,
-    successor          bigint NOT NULL,
-    successor_filenode oid NOT NULL,
-    kind               smallint NOT NULL,
-    rows               bytea NOT NULL
+CREATE MATERIALIZED VIEW coldfront.row_mark AS SELECT * FROM coldfront.no_rows() AS (
+    storage            bigint,
+    slot               bigint,
+    marked_at          timestamptz,
+    successor          bigint,
+    successor_filenode oid,
+    kind               smallint,
+    rows               bytea
 );
 CREATE INDEX row_mark_key ON coldfront.row_mark (storage, slot);
 
-CREATE TABLE coldfront.publication (
-    directory              uuid NOT NULL CONSTRAINT publication_key PRIMARY KEY,
-    metadata_path          text NOT NULL,
+CREATE MATERIALIZED VIEW coldfront.publication AS SELECT * FROM coldfront.no_rows() AS (
+    directory              uuid,
+    metadata_path          text,
     previous_metadata_path text,
-    delta_paths            text NOT NULL,
-    fingerprint            bytea NOT NULL,
-    published_at           timestamptz NOT NULL
+    delta_paths            text,
+    fingerprint            bytea,
+    published_at           timestamptz
 );
+CREATE UNIQUE INDEX publication_key ON coldfront.publication (directory);
 
-CREATE TABLE coldfront.retired_object (
-    directory  uuid NOT NULL,
-    path       text NOT NULL,
-    retired_at timestamptz NOT NULL
+CREATE MATERIALIZED VIEW coldfront.retired_object AS SELECT * FROM coldfront.no_rows() AS (
+    directory  uuid,
+    path       text,
+    retired_at timestamptz
 );
 CREATE INDEX retired_object_key ON coldfront.retired_object (directory);
 
-CREATE TABLE coldfront.run (
-    table_oid     oid NOT NULL,
-    started_at    timestamptz NOT NULL,
-    finished_at   timestamptz NOT NULL,
-    rows_archived bigint NOT NULL,
+CREATE MATERIALIZED VIEW coldfront.run AS SELECT * FROM coldfront.no_rows() AS (
+    table_oid     oid,
+    started_at    timestamptz,
+    finished_at   timestamptz,
+    rows_archived bigint,
     waiting_for   text,
     error         text
 );

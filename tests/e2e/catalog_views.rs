@@ -54,11 +54,12 @@ fn the_extensions_own_tables_are_closed_to_other_roles() {
     let db = cold_parcel("CREATE ROLE clerk LOGIN");
     let clerk = db.connect_as("clerk");
     let tables =
-        db.rows("SELECT oid::regclass FROM pg_class WHERE relnamespace = 'coldfront'::regnamespace AND relkind = 'r'");
+        db.rows("SELECT oid::regclass FROM pg_class WHERE relnamespace = 'coldfront'::regnamespace AND relkind = 'm'");
     assert!(!tables.is_empty());
     for table in tables {
         let read = clerk.attempt(&format!("TABLE {table}"));
         assert!(read.values.is_empty(), "{table} shows {read}");
         clerk.fails(&format!("DELETE FROM {table}"), "42501");
+        db.fails(&format!("REFRESH MATERIALIZED VIEW {table} WITH NO DATA"), "42809");
     }
 }

@@ -16,7 +16,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::blocks::Request;
 use super::footer::Footer;
-use super::{ParquetFile, ReadCounters, count};
+use super::{ParquetFile, ReadCounters};
 use crate::arrays::native;
 use crate::batch::Batch;
 use crate::data_file::PAGE_ROWS;
@@ -89,7 +89,6 @@ impl Batches {
         if let Some(field) = fields.iter().find(|&&field| footer.column(field).is_none()) {
             return Err(Error::Internal(format!("{file:?} has no field {field}")));
         }
-        count(&counters.row_groups_read, 1);
 
         let filter_fields = in_file_order(footer, filter.into_iter().flat_map(Filter::fields));
         let row_id = (!file.file.has_dense_row_ids()).then_some(ROW_ID_FIELD);

@@ -38,6 +38,7 @@ pub(super) fn select(
         }
     }
     count(&counters.row_groups_skipped, skipped);
+    count(&counters.row_groups_read, footer.row_groups.len() - skipped);
     Ok(selected)
 }
 

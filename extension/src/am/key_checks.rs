@@ -58,7 +58,7 @@ pub fn watch(index: Relation) {
             }
         });
         routine.aminsert = wrapper;
-        if Index(index).is_unique() {
+        if routine.amgettuple.is_some() {
             routine.amrescan = Some(start_search);
             routine.amgettuple = Some(next_match);
         }
@@ -196,16 +196,13 @@ unsafe extern "C-unwind" fn start_search(
         pg_sys::ffi::pg_guard_ffi_boundary(|| start(scan, keys, key_count, order, order_count));
         let (table, index) = ((*scan).heapRelation, Index(Relation::from_raw((*scan).indexRelation)));
         let seeks_conflicts = !table.is_null() && Snapshot::from_raw((*scan).xs_snapshot).is_dirty() && !keys.is_null();
-        if seeks_conflicts && key_count as usize == index.key_width() && cold::is_cold(Relation::from_raw(table)) {
-            let mut key = RowBuffer::new(index.key_width());
-            for part in std::slice::from_raw_parts(keys, key_count as usize) {
-                key.set(
-                    part.sk_attno as usize - 1,
-                    (part.sk_flags as u32 & pg_sys::SK_ISNULL == 0).then_some(part.sk_argument),
-                );
+        if seeks_conflicts && cold::is_cold(Relation::from_raw(table)) {
+            let mut key = RowBuffer::new(key_count as usize);
+            for (position, part) in std::slice::from_raw_parts(keys, key_count as usize).iter().enumerate() {
+                key.set(position, (part.sk_flags as u32 & pg_sys::SK_ISNULL == 0).then_some(part.sk_argument));
             }
-            let holders = unique::holders(Relation::from_raw(table), index, key.values()).or_raise();
-            CONFLICTS.set((scan, holders.iter().map(|holder| tid_of(holder.row)).collect()));
+            let rows = unique::rows_matching(Relation::from_raw(table), index, key.values()).or_raise();
+            CONFLICTS.set((scan, rows.into_iter().map(tid_of).collect()));
         } else {
             CONFLICTS.with_borrow_mut(|(owner, rows)| rows.retain(|_| *owner != scan));
         }

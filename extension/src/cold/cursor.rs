@@ -194,7 +194,8 @@ impl<'a> FileCursor<'a> {
             return Ok(true);
         }
         let reader = file.reader()?;
-        let mut ranges = reader.select(&filter, counters)?;
+        let uncounted = ReadCounters::default();
+        let mut ranges = reader.select(&filter, if is_first_claim { counters } else { &uncounted })?;
         if row_ids != file.row_ids() {
             let claimed = reader.positions_of(row_ids.clone(), counters)?;
             ranges = ranges

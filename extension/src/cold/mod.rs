@@ -24,6 +24,7 @@ pub use files::{ColdFile, LeafFiles};
 pub use pages::{pages_of, read_page};
 
 use crate::catalog::marks::CHUNK_ROWS;
+use crate::catalog::policy::Policy;
 use crate::pg::names;
 use crate::pg::relation::Relation;
 use crate::pg::tid::Tid;
@@ -59,6 +60,12 @@ pub fn is_cold_oid(relation: Oid) -> bool {
     let method =
         names::with_class(relation, |class| (class.relkind as u8 == pg_sys::RELKIND_RELATION).then_some(class.relam));
     method.flatten().is_some_and(|method| method != pg_sys::HEAP_TABLE_AM_OID && method == access_method())
+}
+
+/// The leaf's column that its files are ordered by first. Takes no lock.
+pub fn leading_sort_column(leaf: Oid) -> Option<i16> {
+    let policy = Policy::governing(leaf)?;
+    names::column_number(leaf, &names::column(policy.table, *policy.sort_by.first()?)?)
 }
 
 /// Drops what is only kept for the length of a transaction.

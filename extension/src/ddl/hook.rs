@@ -67,6 +67,9 @@ pub fn before(statement: Statement) -> Result<()> {
             }
             None
         }
+        Statement::Refresh(view) if names::schema_of(*view) == "coldfront" => {
+            return Err(crate::catalog::refresh_refused());
+        }
         _ => None,
     };
     let subtransaction = transaction::current_subtransaction();

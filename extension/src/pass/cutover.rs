@@ -30,7 +30,7 @@ use crate::write::index_build::refuse_unsupported;
 
 /// The most that the swap may have to read, and to copy and index, under its lock.
 const SWAP_PAGES: u64 = 4096;
-const SWAP_ROWS: u64 = 10_000;
+const SWAP_ROWS: u64 = 5000;
 const MAX_ROUNDS: usize = 4;
 const OLDER_SNAPSHOT: &str = "an older transaction, which may not see its newest rows, to end";
 
@@ -98,12 +98,9 @@ pub fn archive(leaf: Relation, policy: &Policy, start: &Start) -> Result<Archive
         for round in 0..MAX_ROUNDS {
             cutover.export_round(round == 0, start)?;
             if cutover.export.rows == 0 && cold::is_cold(leaf) && cutover.has_leftovers() {
-                return cutover
-                    .leftovers
-                    .pages
-                    .is_empty()
-                    .then_some(false)
-                    .ok_or_else(|| postponed(leaf.oid(), OLDER_SNAPSHOT));
+                // Rows written since the pass began are the next one's business.
+                let is_held_back = !cutover.leftovers.pages.is_empty() && !start.await_older_snapshots(leaf);
+                return if is_held_back { Err(postponed(leaf.oid(), OLDER_SNAPSHOT)) } else { Ok(false) };
             }
             let lock_if_small =
                 || cutover.is_swap_small().inspect(|&is_small| _ = is_small.then(|| locks::lock_for_swap(leaf)));

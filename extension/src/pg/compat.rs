@@ -181,3 +181,15 @@ pub unsafe fn ensure_heap_slot(node: *mut pg_sys::CustomScanState) {
         }
     }
 }
+
+/// Where the cache entry keeps the columns whose change rules out a HOT update, brought up to date.
+pub unsafe fn hot_blocking_columns(table: pg_sys::Relation) -> *mut *mut pg_sys::Bitmapset {
+    // SAFETY: the relation is open. Asking for any of the sets works out all of them.
+    unsafe {
+        pg_sys::bms_free(pg_sys::RelationGetIndexAttrBitmap(table, pg_sys::IndexAttrBitmapKind::INDEX_ATTR_BITMAP_KEY));
+        #[cfg(feature = "pg15")]
+        return &raw mut (*table).rd_indexattr;
+        #[cfg(not(feature = "pg15"))]
+        return &raw mut (*table).rd_hotblockingattr;
+    }
+}

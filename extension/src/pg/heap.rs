@@ -113,28 +113,10 @@ pub fn insert(table: Relation, row: Slot, command: CommandId) {
     unsafe { call_heap!(tuple_insert(table.raw(), row.raw(), command, 0, std::ptr::null_mut())) };
 }
 
-/// Makes logical decoding report the deletion of a row that is not in the heap, by deleting a
-/// stand-in whose insertion it is not told of.
-pub fn log_deletion(table: Relation, row: Slot) {
-    // Command ids that no statement reaches, so that not even our own cursors see the stand-in.
-    const INSERTED: CommandId = CommandId::MAX - 2;
-    const DELETED: CommandId = CommandId::MAX - 1;
-    let (options, no_snapshot) = (pg_sys::TABLE_INSERT_NO_LOGICAL as i32, std::ptr::null_mut());
-    // SAFETY: callers pass a row of this table, and no one else can see the tuple that we delete.
-    let result = unsafe {
-        call_heap!(tuple_insert(table.raw(), row.raw(), INSERTED, options, std::ptr::null_mut()));
-        // Its toasted values are written under the real command id, and must be visible to be deleted.
-        pg_sys::CommandCounterIncrement();
-        let (mut tid, mut failure) = (row.tid().into(), pg_sys::TM_FailureData::default());
-        pg_sys::heap_delete(table.raw(), &mut tid, DELETED, no_snapshot, true, &mut failure, false)
-    };
-    assert_eq!(result, pg_sys::TM_Result::TM_Ok);
-}
-
-/// Counts rows that did not go to the heap in the table's statistics.
-pub fn count_insertions(table: Relation, rows: u64) {
+/// These three correct the table's statistics for what did not happen in its heap.
+pub fn count_insertions(table: Relation, rows: i64) {
     // SAFETY: the relation is open.
-    unsafe { pg_sys::pgstat_count_heap_insert(table.raw(), rows as i64) };
+    unsafe { pg_sys::pgstat_count_heap_insert(table.raw(), rows) };
 }
 
 pub fn count_deletion(table: Relation) {
@@ -142,13 +124,9 @@ pub fn count_deletion(table: Relation) {
     unsafe { pg_sys::pgstat_count_heap_delete(table.raw()) };
 }
 
-/// Turns the insertion that was just counted into an update.
-pub fn count_insertion_as_update(table: Relation) {
+pub fn count_update(table: Relation) {
     // SAFETY: the relation is open.
-    unsafe {
-        pg_sys::pgstat_count_heap_insert(table.raw(), -1);
-        compat::count_update(table.raw());
-    }
+    unsafe { compat::count_update(table.raw()) };
 }
 
 /// The oldest transaction whose work some snapshot may not see. Our own snapshots count.

@@ -37,6 +37,11 @@ pub fn quoted(name: &str) -> String {
     pgrx::spi::quote_identifier(name)
 }
 
+pub fn column(relation: Oid, number: i16) -> Option<String> {
+    // SAFETY: the lookup returns null or a string.
+    unsafe { owned_text(pg_sys::get_attname(relation, number, true)) }
+}
+
 /// The number of a relation's user column.
 pub fn column_number(relation: Oid, name: &str) -> Option<i16> {
     // SAFETY: a cache lookup by a valid string.

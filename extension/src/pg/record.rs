@@ -82,6 +82,11 @@ pub fn find_relation(name: &CStr) -> Option<Oid> {
     }
 }
 
+pub fn is_being_installed() -> bool {
+    // SAFETY: only this thread sets it.
+    unsafe { pg_sys::creating_extension }
+}
+
 pub fn relation_oid(name: &CStr) -> Oid {
     let missing = || {
         Error::wrong_state(format!("ColdFront's catalog lacks \"{}\"", name.to_string_lossy()))

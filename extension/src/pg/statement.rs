@@ -30,6 +30,7 @@ pub enum Statement {
     Grant {
         relations: Vec<Oid>,
     },
+    Refresh(Oid),
     Other,
 }
 
@@ -123,6 +124,8 @@ impl<'a> Utility<'a> {
                     let create = &*node.cast::<pg_sys::CreateTrigStmt>();
                     altering(create.relation, Change::AddTrigger(text(create.trigname)))
                 }
+                NodeTag::T_RefreshMatViewStmt => owned_relation((*node.cast::<pg_sys::RefreshMatViewStmt>()).relation)
+                    .map_or(Statement::Other, Statement::Refresh),
                 NodeTag::T_DropStmt => read_drop(&*node.cast()),
                 NodeTag::T_GrantStmt => read_grant(&*node.cast()),
                 _ => Statement::Other,

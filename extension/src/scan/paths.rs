@@ -9,7 +9,7 @@ use pgrx::{is_a, pg_guard};
 use super::pruning::Analyzer;
 use crate::cold;
 use crate::pg::error::OrRaise;
-use crate::pg::expression::{self, Expression};
+use crate::pg::expression::{self, Expression, Shape};
 use crate::pg::list;
 use crate::pg::memory::zeroed;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
@@ -85,6 +85,7 @@ unsafe extern "C-unwind" fn replace_paths(
         if restrictions.any(|it| is_a((*it).clause.cast(), NodeTag::T_CurrentOfExpr)) {
             return;
         }
+        add_sort_column_joins(root, relation, leaf.get());
         let unparameterized = pg_sys::get_baserel_parampathinfo(root, relation, (*relation).lateral_relids);
         let parameterized = list::pointers((*relation).ppilist).filter(|&parameters| parameters != unparameterized);
         for parameters in std::iter::once(unparameterized).chain(parameterized).collect::<Vec<_>>() {
@@ -106,6 +107,54 @@ unsafe extern "C-unwind" fn replace_paths(
             );
             let path = (workers > 0).then(|| scan_path(root, relation, leaf.get(), unparameterized, workers));
             path.inspect(|path| pg_sys::add_partial_path(relation, path.cast()));
+        }
+    }
+}
+
+/// The planner has noted the joins that an index could serve. This adds those on the column that the files are sorted by.
+///
+/// # Safety
+/// `relation` is being planned as a scan of `leaf`.
+unsafe fn add_sort_column_joins(root: *mut PlannerInfo, relation: *mut RelOptInfo, leaf: Relation) {
+    unsafe extern "C-unwind" fn is_column(
+        _: *mut PlannerInfo,
+        relation: *mut RelOptInfo,
+        _: *mut pg_sys::EquivalenceClass,
+        member: *mut pg_sys::EquivalenceMember,
+        wanted: *mut std::ffi::c_void,
+    ) -> bool {
+        // SAFETY: the planner's arguments, and our own column number.
+        unsafe {
+            let wanted = ((*relation).relid as i32, *wanted.cast::<i16>());
+            matches!(Expression::from_raw((*member).em_expr).shape(), Shape::Column { relation, number } if (relation, number) == wanted)
+        }
+    }
+
+    // SAFETY: as the caller promised.
+    unsafe {
+        let scanned = &*relation;
+        let is_joined = scanned.has_eclass_joins || !scanned.joininfo.is_null();
+        let Some(mut number) = is_joined.then(|| cold::leading_sort_column(leaf.oid())).flatten() else { return };
+        let equalities = match scanned.has_eclass_joins {
+            true => pg_sys::generate_implied_equalities_for_column(
+                root,
+                relation,
+                Some(is_column),
+                (&raw mut number).cast(),
+                scanned.lateral_referencers,
+            ),
+            false => std::ptr::null_mut(),
+        };
+        let others = list::pointers::<pg_sys::RestrictInfo>(scanned.joininfo).filter(|&clause| {
+            pg_sys::join_clause_is_movable_to(clause, relation)
+                && expression::columns_read((*clause).clause.cast(), scanned.relid) == [number]
+        });
+        for clause in list::pointers(equalities).chain(others) {
+            let outer = pg_sys::bms_del_member(
+                pg_sys::bms_union((*clause).clause_relids, scanned.lateral_relids),
+                scanned.relid as i32,
+            );
+            pg_sys::get_baserel_parampathinfo(root, relation, outer);
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::catalog::marks::{Mark, MarkKind, Marks};
 use crate::cold::{self, LeafFiles, tid_of};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::relation::Relation;
+use crate::pg::replication::StandIn;
 use crate::pg::slot::{self, Slot, TableSlot, Values};
 use crate::pg::snapshot::{FullXid, Snapshot};
 use crate::pg::{heap, index, key_share, predicate, replication};
@@ -33,16 +34,16 @@ impl Target<'_> {
         let kind = if is_moving { MarkKind::Moved } else { MarkKind::Deleted };
         let deleter = Deleter::new(self.leaf, self.command, kind);
         if self.crosscheck.is_some() || !deleter.extend(self.row) {
-            let refused =
-                self.with_claim(kind, |list, marks, claim| deleter.write(marks, list.storage.id, self.row, claim))?;
+            let refused = self.with_claim(kind, |list, marks, claim| {
+                deleter.write(marks, list.storage.id, self.row, claim);
+                Ok(())
+            })?;
             if refused.is_err() {
                 return Ok(refused);
             }
         }
         predicate::write(self.leaf, Some(tid_of(self.row)));
-        if !self.log_deletion()? {
-            heap::count_deletion(self.leaf);
-        }
+        self.stand_in()?.map_or_else(|| heap::count_deletion(self.leaf), StandIn::delete);
         Ok(Ok(()))
     }
 
@@ -58,10 +59,14 @@ impl Target<'_> {
 
     /// Puts `new` in the delta. Its index entries are the caller's business.
     pub fn update(&self, new: Slot, kind: MarkKind) -> Verdict {
-        let mut logged = Ok(false);
         let verdict = self.with_claim(kind, |list, marks, claim| {
-            logged = self.log_deletion();
-            heap::insert(self.leaf, new, self.command);
+            if let Some(stand_in) = self.stand_in()? {
+                stand_in.update(new, self.command);
+            } else {
+                heap::insert(self.leaf, new, self.command);
+                heap::count_insertions(self.leaf, -1);
+                heap::count_update(self.leaf);
+            }
             let (us, sharers) = (FullXid::current().short(), claim.other_holders());
             if !sharers.is_empty() {
                 key_share::lock_versions(self.leaf, new.tid(), us, &sharers);
@@ -73,12 +78,10 @@ impl Target<'_> {
             let mark = Mark::of_row(list.storage.id, self.row, kind);
             marks
                 .insert(&Mark { successor: new.tid(), successor_filenode: self.leaf.filenode(), ..mark }, self.command);
+            Ok(())
         })?;
         if verdict.is_ok() {
             predicate::write(self.leaf, Some(tid_of(self.row)));
-            if !logged? {
-                heap::count_insertion_as_update(self.leaf);
-            }
         }
         Ok(verdict)
     }
@@ -89,38 +92,34 @@ impl Target<'_> {
             if claim.our_lock() < Some(mode) {
                 marks.insert(&Mark::of_row(list.storage.id, self.row, mode), self.command);
             }
+            Ok(())
         })
     }
 
-    fn with_claim(&self, wanted: MarkKind, mark: impl FnOnce(&LeafFiles, &Marks, &Claim)) -> Verdict {
+    fn with_claim(&self, wanted: MarkKind, mark: impl FnOnce(&LeafFiles, &Marks, &Claim) -> Result<()>) -> Verdict {
         let list = self.list()?;
         let marks = Marks::for_writing(list.storage.id);
         let claim = claim(self.leaf, &marks, self.row, wanted, self.waiting)?;
         let is_unseen = |snapshot| list.file_of(self.row).is_some_and(|file| !file.is_visible(snapshot));
-        Ok(claim.and_then(|claim| match self.crosscheck.is_some_and(is_unseen) {
-            true => Err(Refusal::Unseen),
-            false => {
-                mark(&list, &marks, &claim);
-                Ok(())
-            }
-        }))
+        match claim {
+            Err(refusal) => Ok(Err(refusal)),
+            Ok(_) if self.crosscheck.is_some_and(is_unseen) => Ok(Err(Refusal::Unseen)),
+            Ok(claim) => mark(&list, &marks, &claim).map(Ok),
+        }
     }
 
     fn list(&self) -> Result<Rc<LeafFiles>> {
         LeafFiles::for_statement(self.leaf)?.ok_or_else(|| row_is_gone(self.leaf))
     }
 
-    /// Tells logical decoding of the row's end, if anyone is listening.
-    fn log_deletion(&self) -> Result<bool> {
-        let is_wanted = replication::has_consumers(self.leaf);
-        if is_wanted {
-            let old = TableSlot::new(self.leaf);
-            if !cold::fetch_into(old.get(), self.leaf, self.row, Snapshot::any())? {
-                return Err(row_is_gone(self.leaf));
-            }
-            heap::log_deletion(self.leaf, old.get());
+    /// The row in the heap, if anyone is to learn of its change through logical decoding.
+    fn stand_in(&self) -> Result<Option<StandIn<'_>>> {
+        if !replication::has_consumers(self.leaf) {
+            return Ok(None);
         }
-        Ok(is_wanted)
+        let old = TableSlot::new(self.leaf);
+        let is_found = cold::fetch_into(old.get(), self.leaf, self.row, Snapshot::any())?;
+        is_found.then(|| Some(StandIn::insert(self.leaf, old.get()))).ok_or_else(|| row_is_gone(self.leaf))
     }
 }
 

@@ -115,7 +115,7 @@ impl Load {
         storage.rows_per_page = rows_per_page(rows, self.bytes);
         storage.save_new_generation();
         predicate::write(relation.get(), None);
-        heap::count_insertions(relation.get(), rows);
+        heap::count_insertions(relation.get(), rows as i64);
         Ok(())
     }
 }

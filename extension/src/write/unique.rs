@@ -14,14 +14,15 @@ use pgrx::pg_sys::{Datum, Oid, TransactionId};
 use roaring::RoaringTreemap;
 
 use crate::catalog::marks::Marks;
-use crate::cold::{self, ColdFile, Condition, LeafFiles, Operand, RowDecoder, TestedColumn};
+use crate::cold::{self, ColdFile, Condition, FileCursor, LeafFiles, Operand, RowDecoder, TestedColumn};
 use crate::lru::Lru;
 use crate::pg::error::Result;
 use crate::pg::index::{EntryMaker, Equality, Index};
 use crate::pg::memory::Scratch;
 use crate::pg::relation::Relation;
+use crate::pg::replication;
 use crate::pg::slot::Values;
-use crate::pg::snapshot::Outcome;
+use crate::pg::snapshot::{Outcome, Snapshot};
 
 const HASH_CACHE_BYTES: usize = 256 << 20;
 
@@ -93,6 +94,26 @@ pub fn holders(leaf: Relation, index: Index, key: Values) -> Result<Vec<Holder>>
     Ok(found)
 }
 
+/// The file rows to show a search for a row by an index's leading plain columns.
+///
+/// Only logical replication searches by less than a unique key, for a table whose replica identity is the whole row.
+/// It compares each row that it is shown, so those may be more than match.
+pub fn rows_matching(leaf: Relation, index: Index, key: Values) -> Result<Vec<RowId>> {
+    let is_whole_key =
+        key.iter().count() == index.key_width() && (index.nulls_are_equal() || key.iter().all(|it| it.is_some()));
+    if index.is_unique() && is_whole_key {
+        return Ok(holders(leaf, index, key)?.into_iter().map(|holder| holder.row).collect());
+    }
+    let Some(list) = LeafFiles::for_statement(leaf)?.filter(|_| replication::is_applying()) else {
+        return Ok(Vec::new());
+    };
+    let mut rows = FileCursor::new(leaf, list, Snapshot::current_state(), leaf.columns(), Some(Vec::new()));
+    if index.is_btree() && !index.is_computed() {
+        rows.restart(UniqueKey::of(leaf, index)?.condition(key));
+    }
+    std::iter::from_fn(|| rows.next(true).map(|row| row.map(|(id, _)| id)).transpose()).collect()
+}
+
 impl UniqueKey {
     fn of(leaf: Relation, index: Index) -> Result<Rc<Self>> {
         let mut known = KEYS.take();
@@ -113,7 +134,7 @@ impl UniqueKey {
     }
 
     fn condition(&self, key: Values) -> Condition {
-        let parts = self.columns.iter().enumerate().filter_map(|(position, column)| match key.get(position) {
+        let parts = self.columns.iter().zip(key.iter()).filter_map(|(column, value)| match value {
             None => Some(Condition::Null { number: column.number?, is_null: true }),
             Some(value) => {
                 let (tested, type_oid) = column.tested.clone()?;
