@@ -130,7 +130,8 @@ fn rewrite(
     horizon: FullXid,
 ) -> Result<Vec<coldfront_archiver::WrittenFile>> {
     let dead = files.iter().fold(RoaringTreemap::new(), |dead, file| dead | list.dead_rows(file, horizon.short()));
-    let remaining = files.iter().filter(|file| dead.range_cardinality(file.row_ids()) < file.data.rows);
+    // A count would not do: tombstones outlast the rows that an earlier compaction dropped.
+    let remaining = files.iter().filter(|file| !dead.contains_range(file.row_ids()));
     let remaining = LeafFiles::new(list.storage.clone(), remaining.map(|file| file.entry.clone()))?;
     let mut rows = FileCursor::new(leaf, remaining.into(), Snapshot::any(), leaf.columns(), None);
     let mut builder = BatchBuilder::new(destination.layout(), leaf.oid())?;
