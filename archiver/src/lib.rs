@@ -26,7 +26,7 @@ pub use publish::{
 };
 pub use read::{Batches, ParquetFile, ReadCounters};
 pub use schedule::Schedule;
-pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, UTC};
+pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, SKETCH_FIELDS, UTC};
 pub use statistics::{ColumnStatistics, FileStatistics};
 pub use store::{Cache, Credentials, Secret, Store, StoreOptions, StoredObject, UrlStyle};
 pub use threads::{set_interrupt_check, spawn_without_signals, without_signals};

@@ -17,7 +17,7 @@ use super::encoding::{Role, choose_properties};
 use super::rows::Held;
 use crate::arrays::count_nans;
 use crate::error::{Error, Result};
-use crate::schema::{Field, Kind, ROW_ID_FIELD};
+use crate::schema::{Field, Kind, ROW_ID_FIELD, SKETCH_FIELDS};
 use crate::statistics::{ColumnStatistics, chunk_bounds};
 use crate::threads::check_interrupt;
 
@@ -45,6 +45,7 @@ impl Encoder {
         fields.push(Field::new(ROW_ID_FIELD, row_id_name, Kind::Long));
         let roles = fields.iter().map(|field| Role {
             is_nested: field.kind.is_nested(),
+            is_sketch: (SKETCH_FIELDS..ROW_ID_FIELD).contains(&field.id),
             is_sort_key: options.sort_by.contains(&field.id),
             wants_bloom_filter: options.bloom_filters.contains(&field.id),
         });

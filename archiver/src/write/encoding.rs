@@ -17,6 +17,9 @@ const SAMPLE_SIZE: usize = 1024;
 const PAGE_BYTES: u64 = 256 << 10;
 const DICTIONARY_BYTES: u64 = 256 << 10;
 
+/// A search for the nearest vectors reads dozens of scattered ones.
+const VECTOR_PAGE_BYTES: u64 = 32 << 10;
+
 /// Keeping a minimum and a maximum copies values, which is too dear for ones this long.
 const LONGEST_WITH_STATISTICS: u64 = 1 << 20;
 
@@ -25,6 +28,8 @@ const BLOOM_FALSE_POSITIVES: f64 = 0.01;
 #[derive(Clone, Copy)]
 pub(super) struct Role {
     pub is_nested: bool,
+    /// Every search reads all of a sketch, and would spend most of its time decompressing it.
+    pub is_sketch: bool,
     pub is_sort_key: bool,
     pub wants_bloom_filter: bool,
 }
@@ -34,7 +39,11 @@ pub(super) fn choose_properties(schema: &SchemaDescriptor, role: Role, arrays: &
     let rows: u64 = arrays.iter().map(|array| array.len() as u64).sum();
     let leaves: Vec<Vec<ArrayRef>> = arrays.iter().map(leaves).collect();
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(if role.is_sketch {
+            Compression::UNCOMPRESSED
+        } else {
+            Compression::ZSTD(ZstdLevel::default())
+        })
         .set_statistics_truncate_length(Some(BOUND_BYTES))
         .set_column_index_truncate_length(Some(BOUND_BYTES))
         .set_data_page_size_limit(4 * PAGE_BYTES as usize)
@@ -62,7 +71,9 @@ pub(super) fn choose_properties(schema: &SchemaDescriptor, role: Role, arrays: &
             && profile.longest <= DICTIONARY_BYTES;
         properties = properties.set_column_dictionary_enabled(path(), wants_dictionary);
         if !wants_dictionary {
-            while page_rows > 1 && profile.bytes * page_rows > PAGE_BYTES * rows {
+            let page_bytes =
+                if role.is_nested && physical == PhysicalType::FLOAT { VECTOR_PAGE_BYTES } else { PAGE_BYTES };
+            while page_rows > 1 && profile.bytes * page_rows > page_bytes * rows {
                 page_rows /= 2;
             }
         }
@@ -71,7 +82,7 @@ pub(super) fn choose_properties(schema: &SchemaDescriptor, role: Role, arrays: &
         // Bounds of documents and prose rule nothing out.
         let is_key = role.is_sort_key || role.wants_bloom_filter;
         let bounds_help = is_key || profile.average_bytes() <= BOUND_BYTES as u64;
-        if role.is_nested || !bounds_help || profile.longest > LONGEST_WITH_STATISTICS {
+        if role.is_nested || role.is_sketch || !bounds_help || profile.longest > LONGEST_WITH_STATISTICS {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
         }
 

@@ -56,6 +56,19 @@ impl Layout {
         self.columns.iter().map(|column| column.field.clone()).collect()
     }
 
+    /// What a file holds: the columns and then the sketches of vectors, each with the position of its column.
+    pub fn file_fields(&self) -> impl Iterator<Item = (usize, Field)> {
+        let columns = || self.columns.iter().enumerate();
+        let sketches = columns().filter_map(|(position, column)| {
+            let mut sketch = column.stored.sketch_field(&column.field)?;
+            while self.columns.iter().any(|column| column.field.name.eq_ignore_ascii_case(&sketch.name)) {
+                sketch.name.push('_');
+            }
+            Some((position, sketch))
+        });
+        columns().map(|(position, column)| (position, column.field.clone())).chain(sketches)
+    }
+
     /// The fields of these columns of the managed table, leaving out any that are gone.
     pub fn field_ids(&self, numbers: &[i16]) -> Vec<FieldId> {
         let id = |&number| self.columns.iter().find(|column| column.number == number).map(|column| column.field.id);

@@ -12,6 +12,7 @@ use roaring::RoaringTreemap;
 use super::condition::Condition;
 use super::decoder::RowDecoder;
 use super::files::{ColdFile, LeafFiles};
+use super::nearest::{Nearest, Rounds};
 use super::pages::{pages_of, read_page};
 use crate::catalog::marks::Marks;
 use crate::pg::error::{Result, check_for_interrupts};
@@ -42,6 +43,8 @@ pub struct FileCursor<'a> {
     segment: Segment,
     piece: isize,
     stream: Option<Batches>,
+    search: Option<Rc<Nearest>>,
+    rounds: Option<Rounds>,
     batch: isize,
     rows: Vec<u32>,
     row: isize,
@@ -61,6 +64,8 @@ struct Segment {
 enum Piece {
     Page(Range<u64>),
     RowGroup(Vec<Range<u64>>),
+    /// Those rows of a row group that a search does not rule out.
+    Searched(Vec<Range<u64>>),
 }
 
 impl Segment {
@@ -107,6 +112,8 @@ impl<'a> FileCursor<'a> {
             segment: Segment::EMPTY,
             piece: -1,
             stream: None,
+            search: None,
+            rounds: None,
             batch: -1,
             rows: Vec::new(),
             row: -1,
@@ -122,6 +129,11 @@ impl<'a> FileCursor<'a> {
 
     pub fn share(&mut self, claims: Option<&'a AtomicU64>) {
         self.claims = claims;
+    }
+
+    /// Leaves out the rows that the search rules out. The others come in no order, and only forwards.
+    pub fn search(&mut self, search: Option<Rc<Nearest>>) {
+        self.search = search;
     }
 
     /// Goes back to before the first row.
@@ -204,7 +216,9 @@ impl<'a> FileCursor<'a> {
                 .filter(|it| !it.is_empty())
                 .collect();
         }
-        let pieces = if ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= LOOKUP_ROWS {
+        let pieces = if self.search.as_ref().is_some_and(|search| search.sketch_field(file).is_some()) {
+            by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::Searched).collect()
+        } else if ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= LOOKUP_ROWS {
             pages_of(&reader, &ranges, counters)?.into_iter().map(Piece::Page).collect()
         } else {
             by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::RowGroup).collect()
@@ -239,6 +253,17 @@ impl<'a> FileCursor<'a> {
                     return Ok(true);
                 }
                 read_page(file, page, fields, &self.counters)?
+            }
+            Piece::Searched(ranges) => {
+                let rounds = match (&mut self.rounds, &self.search) {
+                    (Some(rounds), _) if self.batch > 0 => rounds,
+                    (rounds, search) => {
+                        rounds.insert(Rounds::start(search.as_ref().expect("a search"), file, ranges, &self.counters)?)
+                    }
+                };
+                let Some(batch) = rounds.next_batch(file, fields, filter, &self.counters)? else { return Ok(false) };
+                self.rows.extend(0..batch.rows() as u32);
+                batch
             }
             Piece::RowGroup(ranges) => {
                 let found = match self.stream.as_mut().filter(|_| forward) {

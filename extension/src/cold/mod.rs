@@ -10,6 +10,7 @@ mod cursor;
 mod decoder;
 mod fetch;
 mod files;
+mod nearest;
 mod pages;
 
 use coldfront_archiver::RowId;
@@ -21,6 +22,7 @@ pub use cursor::FileCursor;
 pub use decoder::RowDecoder;
 pub use fetch::{fetch_into, is_visible, with_row};
 pub use files::{ColdFile, LeafFiles};
+pub use nearest::Nearest;
 pub use pages::{pages_of, read_page};
 
 use crate::catalog::marks::CHUNK_ROWS;

@@ -8,6 +8,7 @@ use coldfront_archiver::ReadCounters;
 use pgrx::pg_sys::{self, CustomScanState, ParallelContext, TupleTableSlot};
 use pgrx::{is_a, pg_guard};
 
+use super::nearest::Searching;
 use super::pruning::{Analyzer, Pruning};
 use super::reader::{Claims, LeafReader};
 use crate::cold::Condition;
@@ -132,13 +133,14 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut pg_
         let plan = &*(*node).ss.ps.plan.cast::<pg_sys::CustomScan>();
         let search = list::pointers(plan.custom_plans).next().map(|child| pg_sys::ExecInitNode(child, executor, flags));
         (*node).custom_ps = list::of_pointers(search);
-        let columns = [plan.scan.plan.targetlist, plan.scan.plan.qual]
+        let columns = [plan.scan.plan.targetlist, plan.scan.plan.qual, plan.custom_exprs]
             .into_iter()
             .flat_map(|list| columns_read(list, plan.scan.scanrelid));
         let (leaf, snapshot) =
             (Relation::from_raw((*node).ss.ss_currentRelation), Snapshot::from_raw((*executor).es_snapshot));
         let search = search.map(|search| ChildScan::from_raw(search));
-        let reader = LeafReader::new(leaf, snapshot, columns.collect(), search, plan.flags & DELTA_ONLY == 0);
+        let mut reader = LeafReader::new(leaf, snapshot, columns.collect(), search, plan.flags & DELTA_ONLY == 0);
+        reader.searching = Searching::of(node, leaf.columns()).or_raise();
         (*node.cast::<Node>()).state = tie_to_current_context(State { reader, pruning: OnceCell::new(), shared: None });
     }
 }
@@ -157,7 +159,15 @@ unsafe extern "C-unwind" fn execute(node: *mut CustomScanState) -> *mut TupleTab
         true
     }
     // SAFETY: as above. This frame owns nothing.
-    unsafe { ExecScan(node.cast(), Some(next_row), Some(needs_no_recheck)) }
+    unsafe {
+        let row = ExecScan(node.cast(), Some(next_row), Some(needs_no_recheck));
+        if let Some(searching) = &mut state(node).reader.searching
+            && row.as_ref().is_some_and(|row| u32::from(row.tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0)
+        {
+            pgrx::pgrx_extern_c_guard(|| searching.report_row());
+        }
+        row
+    }
 }
 
 #[pg_guard]

@@ -272,7 +272,7 @@ pub unsafe fn delta_only(path: *mut Path) -> *mut Path {
 
 #[pg_guard]
 unsafe extern "C-unwind" fn plan(
-    _root: *mut PlannerInfo,
+    root: *mut PlannerInfo,
     relation: *mut RelOptInfo,
     path: *mut pg_sys::CustomPath,
     targets: *mut List,
@@ -293,6 +293,7 @@ unsafe extern "C-unwind" fn plan(
         (node.flags, node.custom_private, node.custom_plans) =
             ((*path).flags, (*path).custom_private, list::of_pointers(searches));
         node.methods = super::node::methods();
+        super::nearest::plan(root, relation, node);
         &raw mut node.scan.plan
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use coldfront_archiver::ReadCounters;
 
+use super::nearest::Searching;
 use super::pruning::Pruning;
 use crate::cold::{Condition, FileCursor, LeafFiles, tid_of};
 use crate::pg::error::Result;
@@ -43,6 +44,7 @@ pub struct LeafReader<'a> {
     pub snapshot: Snapshot,
     pub counters: Arc<ReadCounters>,
     pub claims: Option<&'a Claims>,
+    pub searching: Option<Searching>,
     reads_files: bool,
     /// The columns that the plan reads: 0 for all, and negative for system columns.
     columns: Vec<i16>,
@@ -74,6 +76,7 @@ impl<'a> LeafReader<'a> {
             snapshot,
             counters: Arc::default(),
             claims: None,
+            searching: None,
             reads_files,
             needs_tuples: columns.iter().any(is_in_header),
             columns,
@@ -108,6 +111,7 @@ impl<'a> LeafReader<'a> {
         }
         if let Some(mut files) = self.files.as_mut().and_then(Option::take) {
             files.restart(self.condition(pruning()?));
+            files.search(self.searching.as_mut().and_then(Searching::restart));
             files.count_in(&self.counters);
             files.share(self.claims.map(|claims| &claims.next_row_id));
             self.files = Some(Some(files));

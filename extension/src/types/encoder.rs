@@ -15,7 +15,7 @@ use super::array::Elements;
 use super::limits::{self, Limits};
 use super::mapping::{Form, StoredType};
 use super::value::Cell;
-use super::{INTERVAL_LENGTH, UUID_LENGTH, bytes_at, jsonb, money, name_text, numeric, time, vector};
+use super::{INTERVAL_LENGTH, UUID_LENGTH, bytes_at, jsonb, money, name_text, numeric, sketch, time, vector};
 use crate::pg::datum::{self, Layout};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::type_io::TypeIo;
@@ -63,7 +63,7 @@ enum Values {
 }
 
 impl Encoder {
-    /// `field` must be what [`StoredType::field`] gave for `stored`.
+    /// `field` must be what [`StoredType::field`] or [`StoredType::sketch_field`] gave for `stored`.
     pub fn new(stored: &StoredType, field: &Field) -> Result<Self> {
         Ok(Self { limits: Limits::for_encoding(stored)?, root: Node::new(stored, field)? })
     }
@@ -170,11 +170,14 @@ impl Node {
                 self.children[2].output.add(i64::from_le_bytes(bytes_at(bytes, 0)));
                 output.nulls.append_non_null();
             }
-            Form::Vector => {
-                output.add_list(self.children[0].output.add_all(vector::components(datum::payload(value))))?
-            }
-            Form::HalfVector => {
-                output.add_list(self.children[0].output.add_all(vector::half_components(datum::payload(value))))?;
+            Form::Vector | Form::HalfVector => {
+                let components = vector::to_floats(&self.form, datum::payload(value));
+                if let Some(child) = self.children.first_mut() {
+                    output.add_list(child.output.add_all(&components))?;
+                } else {
+                    sketch::write(&components, &mut self.scratch);
+                    output.add_bytes(&self.scratch)?;
+                }
             }
             Form::Array(_) => {
                 let child = &mut self.children[0];
@@ -258,9 +261,9 @@ impl Output {
     }
 
     /// Returns how many values there are now.
-    fn add_all<T: ArrowNativeType>(&mut self, values: impl ExactSizeIterator<Item = T>) -> usize {
+    fn add_all<T: ArrowNativeType>(&mut self, values: &[T]) -> usize {
         self.nulls.append_n_non_nulls(values.len());
-        self.fixed::<T>().extend(values);
+        self.fixed::<T>().extend_from_slice(values);
         self.nulls.len()
     }
 

@@ -14,6 +14,7 @@ mod mapping;
 mod money;
 mod numeric;
 mod scalar;
+mod sketch;
 mod time;
 mod value;
 mod vector;
@@ -23,6 +24,7 @@ pub use encoder::Encoder;
 pub use limits::{Clamp, Limits};
 pub use mapping::{StoredType, TypeOptions};
 pub use scalar::Order;
+pub use sketch::{Metric, Probe};
 pub use value::StoredValue;
 
 const UUID_LENGTH: usize = 16;

@@ -2,14 +2,15 @@
 
 use half::f16;
 
+use super::mapping::Form;
+
 const PREFIX: usize = 4;
 
-pub fn components(payload: &[u8]) -> impl ExactSizeIterator<Item = f32> {
-    payload[PREFIX..].as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
-}
-
-pub fn half_components(payload: &[u8]) -> impl ExactSizeIterator<Item = f32> {
-    payload[PREFIX..].as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32())
+pub fn to_floats(form: &Form, payload: &[u8]) -> Vec<f32> {
+    match form {
+        Form::HalfVector => payload[PREFIX..].as_chunks().0.iter().map(|&it| f16::from_le_bytes(it).to_f32()).collect(),
+        _ => payload[PREFIX..].as_chunks().0.iter().map(|&it| f32::from_le_bytes(it)).collect(),
+    }
 }
 
 pub fn write(components: &[f32], payload: &mut Vec<u8>) {

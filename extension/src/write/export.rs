@@ -53,7 +53,7 @@ impl Destination {
         // Bounds already find a value of the column that comes first in the order.
         bloom_filters.retain(|field| Some(field) != sort_by.first());
         Ok(ExportOptions {
-            fields: self.layout().fields(),
+            fields: self.layout().file_fields().map(|(_, field)| field).collect(),
             sort_by,
             bloom_filters,
             first_row_id,
@@ -100,10 +100,10 @@ pub struct BatchBuilder {
 
 impl BatchBuilder {
     pub fn new(layout: &Layout, leaf: Oid) -> Result<Self> {
-        let columns = layout.columns.iter().zip(layout.numbers_in(leaf));
-        let encoders = columns.map(|(column, number)| {
-            let index = usize::try_from(number - 1).expect("a leaf has its table's columns");
-            Ok((index, Encoder::new(&column.stored, &column.field)?))
+        let numbers = layout.numbers_in(leaf);
+        let encoders = layout.file_fields().map(|(position, field)| {
+            let index = usize::try_from(numbers[position] - 1).expect("a leaf has its table's columns");
+            Ok((index, Encoder::new(&layout.columns[position].stored, &field)?))
         });
         let encoders: Vec<_> = encoders.collect::<Result<_>>()?;
         let selective = (0..encoders.len()).filter(|&position| encoders[position].1.may_refuse()).collect();

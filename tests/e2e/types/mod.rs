@@ -1,5 +1,6 @@
 //! Every type is stored exactly, whatever the session's settings, and other engines see what the manual says.
 
+mod nearest;
 mod round_trip;
 
 use crate::fixtures::{cold_parcel, hot_parcel, parcel_twin};
