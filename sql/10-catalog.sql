@@ -28,7 +28,9 @@ CREATE MATERIALIZED VIEW coldfront.policy AS SELECT * FROM coldfront.no_rows() A
     compact_deletes_after interval,
     compatibility_mode    text,
     enabled               boolean,
-    changed_at            timestamptz
+    changed_at            timestamptz,
+    epoch_unit            text,
+    time_zone             text
 );
 CREATE UNIQUE INDEX policy_key ON coldfront.policy (table_oid);
 
@@ -37,9 +39,17 @@ CREATE MATERIALIZED VIEW coldfront.restored_leaf AS SELECT * FROM coldfront.no_r
 );
 CREATE UNIQUE INDEX restored_leaf_key ON coldfront.restored_leaf (leaf);
 
+CREATE MATERIALIZED VIEW coldfront.expiring_partition AS SELECT * FROM coldfront.no_rows() AS (
+    table_oid     oid,
+    partition_oid oid
+);
+CREATE UNIQUE INDEX expiring_partition_key ON coldfront.expiring_partition (table_oid, partition_oid);
+
 CREATE MATERIALIZED VIEW coldfront.directory AS SELECT * FROM coldfront.no_rows() AS (
     id       uuid,
-    location text
+    location text,
+    owner    text,
+    swept_at timestamptz
 );
 CREATE UNIQUE INDEX directory_key ON coldfront.directory (id);
 
@@ -109,14 +119,17 @@ CREATE MATERIALIZED VIEW coldfront.publication AS SELECT * FROM coldfront.no_row
     previous_metadata_path text,
     delta_paths            text,
     fingerprint            bytea,
-    published_at           timestamptz
+    published_at           timestamptz,
+    rows                   bigint,
+    oldest_replaced_at     timestamptz
 );
 CREATE UNIQUE INDEX publication_key ON coldfront.publication (directory);
 
 CREATE MATERIALIZED VIEW coldfront.retired_object AS SELECT * FROM coldfront.no_rows() AS (
     directory  uuid,
     path       text,
-    retired_at timestamptz
+    retired_at timestamptz,
+    retired_by bigint
 );
 CREATE INDEX retired_object_key ON coldfront.retired_object (directory);
 

@@ -11,7 +11,8 @@ CREATE FUNCTION coldfront.register_tiered_table(
     out_of_range_values   text     DEFAULT 'error',
     compact_deletes_after interval DEFAULT '7 days',
     confirm_drop          boolean  DEFAULT false,
-    compatibility_mode    text     DEFAULT NULL
+    compatibility_mode    text     DEFAULT NULL,
+    epoch_unit            text     DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'register_tiered_table_wrapper';
 COMMENT ON FUNCTION coldfront.register_tiered_table IS 'has a partitioned table''s aged partitions moved to Iceberg';
 
@@ -52,3 +53,17 @@ COMMENT ON PROCEDURE coldfront.compact IS 'rewrites away every deleted row now';
 CREATE PROCEDURE coldfront.unregister_tiered_table(table_name regclass)
 LANGUAGE c AS 'MODULE_PATHNAME', 'unregister_tiered_table_wrapper';
 COMMENT ON PROCEDURE coldfront.unregister_tiered_table IS 'restores every leaf, then removes the policy, guards and views';
+
+CREATE FUNCTION coldfront.plan(table_name regclass) RETURNS TABLE (action text, partition_name text, detail text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'plan_wrapper';
+COMMENT ON FUNCTION coldfront.plan IS 'what a pass would do now, in order';
+
+CREATE FUNCTION coldfront.verify(table_name regclass) RETURNS TABLE (partition_name regclass, path text, problem text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'verify_wrapper';
+COMMENT ON FUNCTION coldfront.verify IS 'reads all of a table''s files and metadata, and gives one row per problem';
+
+CREATE FUNCTION coldfront.claim_storage(table_name regclass DEFAULT NULL, copy_to text DEFAULT NULL) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'claim_storage_wrapper';
+COMMENT ON FUNCTION coldfront.claim_storage IS 'makes this server the owner of the files of one table or of all, or of a copy of them';
+-- In a copy of a database, a table's owner could otherwise take the files away from the original.
+REVOKE EXECUTE ON FUNCTION coldfront.claim_storage FROM PUBLIC;

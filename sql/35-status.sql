@@ -8,6 +8,18 @@ CREATE FUNCTION coldfront.next_run(table_oid oid) RETURNS timestamptz
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'next_run_wrapper';
 COMMENT ON FUNCTION coldfront.next_run IS 'when the table''s next scheduled pass is due';
 
+CREATE FUNCTION coldfront.other_owner(directory uuid) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'other_owner_wrapper';
+COMMENT ON FUNCTION coldfront.other_owner IS 'who owns a directory, if this server is no standby and does not';
+
+CREATE FUNCTION coldfront.running_passes()
+RETURNS TABLE (table_name regclass, partition_name regclass, phase text, rows_done bigint, rows_total bigint,
+               bytes_done bigint, bytes_total bigint, started_at timestamptz, pid integer)
+LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'running_passes_wrapper';
+
+CREATE VIEW coldfront.progress AS SELECT * FROM coldfront.running_passes();
+COMMENT ON VIEW coldfront.progress IS 'one row per running pass; the counts are those of its current phase';
+
 -- The managed tables that the current user may know about.
 CREATE VIEW coldfront.visible_policy WITH (security_barrier) AS
 SELECT policy.*
@@ -87,7 +99,8 @@ SELECT table_oid::regclass AS table_name,
        last_run.error AS last_error,
        leaves.backlog_bytes,
        published_at,
-       leaves.oldest_pending_delete
+       leaves.oldest_pending_delete,
+       epoch_unit
 FROM coldfront.visible_policy policy
 JOIN coldfront.directory ON directory.id = policy.directory
 LEFT JOIN coldfront.publication ON publication.directory = policy.directory
@@ -97,8 +110,10 @@ CROSS JOIN LATERAL (SELECT count(*) FILTER (WHERE is_due AND tier = 'hot') AS ag
                            coalesce(sum(heap_bytes) FILTER (WHERE is_due), 0)::bigint AS backlog_bytes,
                            min(oldest_pending_delete) AS oldest_pending_delete
                     FROM coldfront.partitions WHERE table_name = table_oid) leaves
+CROSS JOIN LATERAL coldfront.other_owner(policy.directory)
 CROSS JOIN LATERAL (SELECT status, reason
-                    FROM (VALUES (1, NOT enabled, 'paused', 'it is not enabled'),
+                    FROM (VALUES (0, other_owner IS NOT NULL, 'not owner', 'its files belong to ' || other_owner),
+                                 (1, NOT enabled, 'paused', 'it is not enabled'),
                                  (2, last_run.error IS NOT NULL, 'failing', last_run.error),
                                  (3, last_run.waiting_for IS NOT NULL, 'waiting', last_run.waiting_for),
                                  (4, aged > 0, 'behind', 'aged partitions that are still hot: ' || aged),
@@ -130,5 +145,5 @@ SELECT DISTINCT catalog_name,
 FROM coldfront.iceberg_tables;
 COMMENT ON VIEW coldfront.iceberg_namespace_properties IS 'the schemas that hold published tables';
 
-GRANT SELECT ON coldfront.tables, coldfront.partitions, coldfront.files, coldfront.runs,
+GRANT SELECT ON coldfront.tables, coldfront.partitions, coldfront.files, coldfront.runs, coldfront.progress,
     coldfront.iceberg_tables, coldfront.iceberg_namespace_properties TO PUBLIC;

@@ -99,6 +99,7 @@ extern "C-unwind" fn on_transaction(event: XactEvent::Type, _argument: *mut c_vo
         am::forget_deferred_keys();
         cold::forget_transaction();
         worker::announce_changes(event == XactEvent::XACT_EVENT_COMMIT);
+        crate::pass::progress::announce_disabled(event == XactEvent::XACT_EVENT_COMMIT);
     }
 }
 

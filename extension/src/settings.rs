@@ -22,6 +22,7 @@ static MAX_THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);
 static MAX_ENGINE_SESSIONS: GucSetting<i32> = GucSetting::<i32>::new(8);
 static LOCK_BUDGET_MS: GucSetting<i32> = GucSetting::<i32>::new(100);
 static SNAPSHOT_RETENTION_S: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
+static FILE_RETENTION_S: GucSetting<i32> = GucSetting::<i32>::new(35 * 24 * 3600);
 static STORE_TIMEOUT_MS: GucSetting<i32> = GucSetting::<i32>::new(30_000);
 static AMBIENT_CREDENTIALS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static CACHE_SIZE_KB: GucSetting<i32> = GucSetting::<i32>::new(10 * 1024 * 1024);
@@ -59,6 +60,8 @@ pub fn define() {
     integer(c"coldfront.lock_budget", about, &LOCK_BUDGET_MS, 1, Userset, GucFlags::UNIT_MS);
     let about = c"How long old Iceberg snapshots are kept.";
     integer(c"coldfront.snapshot_retention", about, &SNAPSHOT_RETENTION_S, 0, Suset, GucFlags::UNIT_S);
+    let about = c"How long files that are no longer needed are kept, for standbys and point-in-time recovery.";
+    integer(c"coldfront.file_retention", about, &FILE_RETENTION_S, 0, Suset, GucFlags::UNIT_S);
     let about = c"The longest wait for an object store to answer a request.";
     integer(c"coldfront.store_timeout", about, &STORE_TIMEOUT_MS, 1, Userset, GucFlags::UNIT_MS);
     let about = c"Where no storage secret applies, use the credentials of the environment or the cloud instance.";
@@ -106,6 +109,10 @@ pub fn lock_budget() -> Duration {
 
 pub fn snapshot_retention() -> Duration {
     Duration::from_secs(SNAPSHOT_RETENTION_S.get() as u64)
+}
+
+pub fn file_retention() -> Duration {
+    Duration::from_secs(FILE_RETENTION_S.get() as u64)
 }
 
 pub fn store_timeout() -> Duration {

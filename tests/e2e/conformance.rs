@@ -98,7 +98,7 @@ fn tier(session: &Client, setup: &str) {
 }
 
 /// Applies `check` to each case of a suite, and fails with all that it found.
-fn run_suite(name: &str, check: fn(&Case, &Twin) -> Option<String>) {
+fn run_suite(name: &str, prepare: fn(&Client), check: fn(&Case, &Twin) -> Option<String>) {
     let text = std::fs::read_to_string(format!("{}/conformance/{name}.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut sections = text.split("\n-- case: ");
     let setup = sections.next().unwrap();
@@ -108,6 +108,7 @@ fn run_suite(name: &str, check: fn(&Case, &Twin) -> Option<String>) {
     if let Some(missing) = directives(setup, "-- needs: ").find(|name| !available.iter().any(|found| found == name)) {
         return eprintln!("{name}: skipped, since this server lacks the extension {missing}");
     }
+    prepare(&twin.tiered);
     twin.run(setup);
     tier(&twin.tiered, setup);
 
@@ -122,17 +123,24 @@ fn run_suite(name: &str, check: fn(&Case, &Twin) -> Option<String>) {
     assert!(problems.is_empty(), "{}\n\n{} of {} cases failed", problems.join("\n\n"), problems.len(), cases.len());
 }
 
+fn on_disk(_: &Client) {}
+
+fn on_s3(session: &Client) {
+    crate::object_stores::use_s3(session, &crate::harness::object_stores::ObjectStore::s3().endpoint());
+}
+
 /// One test for each suite named.
 macro_rules! suites {
-    ($module:ident, $check:ident: $($suite:ident),*) => {
+    ($module:ident, $check:ident, $prepare:ident: $($suite:ident),*) => {
         mod $module {
             $(#[test]
             fn $suite() {
-                super::run_suite(stringify!($suite), |case, twin| case.$check(twin));
+                super::run_suite(stringify!($suite), super::$prepare, |case, twin| case.$check(twin));
             })*
         }
     };
 }
 
-suites!(same_answers, difference: arrays, ddl, expressions, jsonb, queries, time, types, vectors, writes);
-suites!(pushed_down, missed_pushdown:);
+suites!(same_answers, difference, on_disk: arrays, ddl, expressions, jsonb, queries, time, types, vectors, writes);
+suites!(same_answers_on_s3, difference, on_s3: arrays, ddl, expressions, jsonb, queries, time, types, vectors, writes);
+suites!(pushed_down, missed_pushdown, on_disk:);

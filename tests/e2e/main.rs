@@ -12,6 +12,8 @@ mod fixtures;
 mod flushing;
 mod isolation;
 mod keys;
+mod lifecycle;
+mod object_stores;
 mod parquet_files;
 mod passes;
 mod pruning;

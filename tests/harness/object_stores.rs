@@ -6,7 +6,7 @@
 //! The archive's own tests include this file too, so it uses nothing else of the harness.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -48,6 +48,8 @@ pub struct ObjectStore {
     /// For Azure, a shared access signature that allows everything in the container.
     pub token: String,
     scheme: &'static str,
+    /// For SeaweedFS, the port of its own interface to the same objects.
+    filer_port: u16,
     directory: PathBuf,
     _janitor: Child,
 }
@@ -74,6 +76,21 @@ impl ObjectStore {
         format!("{}://{BUCKET}/test-{}", self.scheme, NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
+    /// The URLs of the S3 objects below a location, sorted.
+    pub fn list(&self, location: &str) -> Vec<String> {
+        let path = format!("/buckets/{}/?limit=100000", location.strip_prefix("s3://").unwrap());
+        let listing: serde_json::Value =
+            serde_json::from_str(&http(self.filer_port, "GET", &path, "").unwrap()).unwrap();
+        let mut urls = Vec::new();
+        for entry in listing["Entries"].as_array().into_iter().flatten() {
+            let url = entry["FullPath"].as_str().unwrap().replacen("/buckets/", "s3://", 1);
+            let is_directory = entry["Mode"].as_u64().unwrap() >> 31 == 1;
+            urls.extend(if is_directory { self.list(&url) } else { vec![url] });
+        }
+        urls.sort();
+        urls
+    }
+
     fn start(scheme: &'static str, port: u16, prepare: impl FnOnce(&Path, &mut Command)) -> Self {
         let directory = tempfile::Builder::new().prefix("coldfront-store-").tempdir().unwrap().keep();
         let mut command = Command::new("/bin/sh");
@@ -81,7 +98,7 @@ impl ObjectStore {
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &directory);
         prepare(&directory, &mut command);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Self { port, token: String::new(), scheme, directory, _janitor: command.spawn().unwrap() }
+        Self { port, token: String::new(), scheme, filer_port: 0, directory, _janitor: command.spawn().unwrap() }
     }
 
     fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
@@ -98,7 +115,7 @@ impl ObjectStore {
 fn start_seaweedfs() -> ObjectStore {
     let services = ["s3", "filer", "master", "volume"];
     let ports: [u16; 8] = free_ports();
-    let store = ObjectStore::start("s3", ports[0], |directory, command| {
+    let mut store = ObjectStore::start("s3", ports[0], |directory, command| {
         let identity = |(key, secret): (&str, &str), actions: &[&str]| serde_json::json!({"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], "actions": actions});
         let (write, read) = (["Read", "List", "Write"], ["Read", "List"]);
         let identities = [identity(S3_KEY, &write), identity(S3_OTHER_KEY, &write), identity(S3_READ_ONLY_KEY, &read)];
@@ -121,10 +138,11 @@ fn start_seaweedfs() -> ObjectStore {
             command.arg(format!("-{service}.port.grpc={}", ports[index + services.len()]));
         }
     });
-    store.wait_until(|| http_succeeds(store.port, "GET", "/healthz", ""));
+    store.filer_port = ports[1];
+    store.wait_until(|| http(store.port, "GET", "/healthz", "").is_some());
     // The first write makes the bucket. The second stalls until the master is 15 seconds old, as a test's would.
     for _ in 0..2 {
-        store.wait_until(|| http_succeeds(ports[1], "PUT", &format!("/buckets/{BUCKET}/ready"), &"x".repeat(4096)));
+        store.wait_until(|| http(ports[1], "PUT", &format!("/buckets/{BUCKET}/ready"), &"x".repeat(4096)).is_some());
     }
     store
 }
@@ -161,13 +179,12 @@ fn free_ports<const COUNT: usize>() -> [u16; COUNT] {
     listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
 }
 
-fn http_succeeds(port: u16, method: &str, path: &str, body: &str) -> bool {
-    let exchange = || {
-        let mut stream = TcpStream::connect(("127.0.0.1", port))?;
-        let request = format!("{method} {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-        stream.write_all(request.as_bytes())?;
-        let mut status = [0; 10];
-        stream.read_exact(&mut status).map(|()| status.ends_with(b" 2"))
-    };
-    exchange().unwrap_or(false)
+/// The body of the answer, if the request succeeded.
+fn http(port: u16, method: &str, path: &str, body: &str) -> Option<String> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    let headers = format!("Accept: application/json\r\nContent-Length: {}", body.len());
+    stream.write_all(format!("{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).ok()?;
+    let answer = std::io::read_to_string(stream).ok()?;
+    let (head, body) = answer.split_once("\r\n\r\n")?;
+    head.starts_with("HTTP/1.0 2").then(|| body.to_owned())
 }

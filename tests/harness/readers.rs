@@ -24,6 +24,8 @@ pub struct IcebergScan {
     /// The URLs of the data files left after pruning, sorted.
     pub files: Vec<String>,
     pub delete_files: Vec<String>,
+    /// The URLs of the metadata file, and of the current snapshot's manifest list and manifests.
+    pub metadata_files: Vec<String>,
     /// The table metadata, as the Iceberg specification lays it out.
     pub metadata: Value,
 }
@@ -63,12 +65,13 @@ impl Client {
             "columns": columns.split(',').map(str::trim).collect::<Vec<_>>(),
             "row_filter": filter,
         }));
-        let [rows, files, delete_files] = ["rows", "files", "delete_files"].map(|key| {
-            let mut items: Vec<String> = serde_json::from_value(scan[key].take()).unwrap();
-            items.sort();
-            items
-        });
-        IcebergScan { rows, files, delete_files, metadata: scan["metadata"].take() }
+        let [rows, files, delete_files, metadata_files] =
+            ["rows", "files", "delete_files", "metadata_files"].map(|key| {
+                let mut items: Vec<String> = serde_json::from_value(scan[key].take()).unwrap();
+                items.sort();
+                items
+            });
+        IcebergScan { rows, files, delete_files, metadata_files, metadata: scan["metadata"].take() }
     }
 
     /// Asserts that pyiceberg finds in `columns` exactly what PostgreSQL finds in the table's cold leaves.

@@ -54,11 +54,16 @@ def scan(database: str, properties: dict[str, str], table: list[str], columns: l
     planned = loaded.scan(row_filter=row_filter, selected_fields=tuple(columns))
     tasks = list(planned.plan_files())
     rows = planned.to_arrow()
+    snapshot = loaded.current_snapshot()
+    manifests = (
+        [snapshot.manifest_list, *(it.manifest_path for it in snapshot.manifests(loaded.io))] if snapshot else []
+    )
     names = rows.column_names if columns == ["*"] else columns
     return {
         "rows": ["|".join(row) for row in zip(*(column_text(rows[name]) for name in names), strict=True)],
         "files": [task.file.file_path for task in tasks],
         "delete_files": list({delete.file_path for task in tasks for delete in task.delete_files}),
+        "metadata_files": [loaded.metadata_location, *manifests],
         "metadata": json.loads(loaded.metadata.model_dump_json()),
     }
 

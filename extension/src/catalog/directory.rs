@@ -4,19 +4,41 @@ use coldfront_archiver::Store;
 use uuid::Uuid;
 
 use crate::pg::error::Result;
-use crate::pg::record::{self, record};
-use crate::pg::value::Timestamp;
+use crate::pg::lock::Lockable;
+use crate::pg::record::{self, Stored, record};
+use crate::pg::relation::LockMode;
+use crate::pg::snapshot::FullXid;
+use crate::pg::value::{Timestamp, stored_as};
+use crate::stores::ownership::Owner;
 
 record! {
     pub struct Directory in c"directory" by c"directory_key" {
         pub id: Uuid,
         pub location: String,
+        /// As the store last said, or will be told.
+        pub owner: Owner,
+        pub swept_at: Option<Timestamp>,
     }
 }
+
+stored_as!(Owner, String, Owner::to_json, |json| Owner::parse(json.as_bytes()).expect("an owner that we wrote"));
 
 impl Directory {
     pub fn get(id: Uuid) -> Self {
         record::find_one::<Self>(&[&id]).expect("a directory is recorded while anything names it").record
+    }
+
+    /// Whoever writes objects holds this in a shared mode until they are in the catalog.
+    pub fn writers(id: Uuid) -> Lockable {
+        Lockable::object(record::relation_oid(c"data_file"), id.as_fields().0.into())
+    }
+
+    /// Gives the record for changing, and keeps others from changing it until the transaction ends.
+    pub fn lock_for_upkeep(id: Uuid) -> Option<Stored<Self>> {
+        Lockable::object(record::relation_oid(c"directory"), id.as_fields().0.into())
+            .lock(LockMode::Exclusive)
+            .keep_until_commit();
+        record::find_one(&[&id])
     }
 
     pub fn open(&self) -> Result<Store> {
@@ -35,6 +57,9 @@ record! {
         /// A digest of what was published, which tells a pass that nothing has changed.
         pub fingerprint: Vec<u8>,
         pub published_at: Timestamp,
+        pub rows: u64,
+        /// When the oldest kept snapshot was replaced. `None` if it is the current one.
+        pub oldest_replaced_at: Option<Timestamp>,
     }
 }
 
@@ -44,9 +69,11 @@ record! {
         pub directory: Uuid,
         pub path: String,
         pub retired_at: Timestamp,
+        /// Zero for an object that was never in use.
+        pub retired_by: FullXid,
     }
 }
 
 pub fn retire(directory: Uuid, path: String) {
-    record::insert(&RetiredObject { directory, path, retired_at: Timestamp::now() });
+    record::insert(&RetiredObject { directory, path, retired_at: Timestamp::now(), retired_by: FullXid::current() });
 }

@@ -29,6 +29,10 @@ record! {
         pub compatibility_mode: Option<String>,
         pub enabled: bool,
         pub changed_at: Timestamp,
+        /// What the partition key counts, if it is an integer.
+        pub epoch_unit: Option<EpochUnit>,
+        /// That of the session which set `partition_period`. New partitions begin at its midnights.
+        pub time_zone: String,
     }
 }
 
@@ -88,6 +92,42 @@ impl FromStr for OutOfRange {
 }
 
 stored_as!(OutOfRange, String, |mode| mode.name().to_owned(), |name| name.parse().expect("a name that we wrote"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EpochUnit(&'static str, i64);
+
+impl EpochUnit {
+    pub fn nanoseconds(self) -> i64 {
+        self.1
+    }
+}
+
+impl FromStr for EpochUnit {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let units = [
+            Self("seconds", 1_000_000_000),
+            Self("milliseconds", 1_000_000),
+            Self("microseconds", 1000),
+            Self("nanoseconds", 1),
+        ];
+        units.into_iter().find(|unit| name.eq_ignore_ascii_case(unit.0)).ok_or_else(|| {
+            Error::invalid_parameter(format!("invalid value for epoch_unit: \"{name}\""))
+                .hint("Use 'seconds', 'milliseconds', 'microseconds' or 'nanoseconds'.")
+        })
+    }
+}
+
+stored_as!(EpochUnit, String, |unit| unit.0.to_owned(), |name| name.parse().expect("a name that we wrote"));
+
+record! {
+    /// A partition that retention has begun to detach, and has yet to drop.
+    pub struct ExpiringPartition in c"expiring_partition" by c"expiring_partition_key" {
+        pub table: Oid,
+        pub partition: Oid,
+    }
+}
 
 record! {
     /// A leaf that passes leave hot, until its owner archives it by name.

@@ -19,9 +19,6 @@ pub use adoption::stop_managing;
 use crate::pg::names::{qualified, quoted};
 use crate::pg::{spi, transaction};
 
-/// The role that `initdb` made.
-const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
-
 thread_local! {
     /// Set while a statement of ours runs, which the hook does not follow.
     static IN_OWN_STATEMENT: Cell<bool> = const { Cell::new(false) };
@@ -42,7 +39,7 @@ impl Drop for OwnStatement {
 /// `CREATE` on the schema. None of these statements evaluates anything that a user wrote.
 fn run(statement: &str) {
     let _own = OwnStatement(IN_OWN_STATEMENT.replace(true));
-    transaction::as_owner(BOOTSTRAP_SUPERUSER, || spi::execute(statement, &[]));
+    transaction::as_superuser(|| spi::execute(statement, &[]));
 }
 
 /// Reads every row, as the current user, since a constraint may call that user's functions.
@@ -53,7 +50,7 @@ fn validate_constraint(leaf: Oid, name: &str) {
 /// Changes what the catalog says of a check constraint, for which PostgreSQL has no command.
 fn set_validated(leaf: Oid, name: &str, is_validated: bool) {
     let statement = "UPDATE pg_constraint SET convalidated = $3 WHERE conrelid = $1 AND conname = $2::name";
-    transaction::as_owner(BOOTSTRAP_SUPERUSER, || spi::execute(statement, &[&leaf, &name, &is_validated]));
+    transaction::as_superuser(|| spi::execute(statement, &[&leaf, &name, &is_validated]));
 }
 
 /// The start of the BLAKE3 hash of a name that is too long to be part of another.

@@ -12,7 +12,6 @@ use crate::pg::names::{self, qualified, quoted};
 use crate::pg::relation::{LockMode, OpenRelation};
 use crate::pg::{lock, spi};
 
-const LONGEST_NAME: usize = 63;
 const DIGEST_DIGITS: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -107,7 +106,7 @@ impl Tier {
 
     /// A name too long for its suffix is cut, and a hash keeps it apart from others that start alike.
     fn view_name(self, table: Oid) -> String {
-        let (table, room) = (names::relation(table), LONGEST_NAME - "_cold".len());
+        let (table, room) = (names::relation(table), names::LONGEST - "_cold".len());
         if table.len() <= room {
             return format!("{table}_{}", self.name);
         }
@@ -118,7 +117,7 @@ impl Tier {
     /// The view's name, ready for SQL, unless something else has it.
     fn free_name(self, table: Oid) -> Result<String> {
         let name = self.view_name(table);
-        if is_taken(table, &name) {
+        if names::is_taken(table, &name) {
             let table = names::relation(table);
             return Err(Error::new(SqlState::ERRCODE_DUPLICATE_TABLE, format!("relation \"{name}\" already exists"))
                 .detail(format!("That is the name of the view over the {} rows of \"{table}\".", self.name))
@@ -171,15 +170,6 @@ fn follow_privileges(view: Oid, table: Oid) {
     for query in [mirror_owner, MIRROR_GRANTS] {
         spi::select(query, &[&table, &view], |row| row.get::<String>(0)).iter().for_each(|statement| run(statement));
     }
-}
-
-/// Whether a relation or a type in the table's schema has this name.
-fn is_taken(table: Oid, name: &str) -> bool {
-    let query = "
-        SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = t.relnamespace AND relname = $2::name)
-            OR EXISTS (SELECT FROM pg_type WHERE typnamespace = t.relnamespace AND typname = $2::name AND typelem = 0)
-        FROM pg_class t WHERE oid = $1";
-    spi::value(query, &[&table, &name]) == Some(true)
 }
 
 fn column_names(relation: Oid) -> Vec<String> {

@@ -5,9 +5,12 @@ use pgrx::pg_sys::Oid;
 use uuid::Uuid;
 
 use crate::catalog::layout::CurrentLayout;
-use crate::catalog::policy::{OutOfRange, Policy};
+use crate::catalog::policy::{EpochUnit, OutOfRange, Policy};
+use crate::pass::time_key::TimeKey;
+use crate::pass::tree::Tree;
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::names;
+use crate::pg::spi;
 use crate::pg::value::{Interval, Timestamp};
 
 /// `None` leaves a setting as it is, or at its default.
@@ -24,6 +27,7 @@ pub struct PolicyChanges {
     pub compact_deletes_after: Option<Interval>,
     pub compatibility_mode: Option<Option<String>>,
     pub enabled: Option<bool>,
+    pub epoch_unit: Option<EpochUnit>,
     pub confirm_drop: bool,
 }
 
@@ -42,18 +46,23 @@ pub fn default_policy(table: Oid, directory: Uuid) -> Policy {
         compatibility_mode: None,
         enabled: true,
         changed_at: Timestamp::now(),
+        epoch_unit: None,
+        time_zone: "UTC".to_owned(),
     }
 }
 
 impl PolicyChanges {
     /// All but the location, which is the directory's.
-    pub fn apply(self, policy: &mut Policy) -> Result<()> {
+    pub fn apply(self, policy: &mut Policy, tree: &Tree) -> Result<()> {
         fn set<T>(setting: &mut T, change: Option<T>) {
             change.into_iter().for_each(|value| *setting = value);
         }
         set(&mut policy.hot_period, self.hot_period.map(Some));
         set(&mut policy.retention_period, self.retention_period);
         set(&mut policy.partition_period, self.partition_period);
+        let time_zone = |_| spi::value("SELECT current_setting('TimeZone')", &[]);
+        set(&mut policy.time_zone, self.partition_period.flatten().and_then(time_zone));
+        set(&mut policy.epoch_unit, self.epoch_unit.map(Some));
         set(&mut policy.future_partitions, self.future_partitions);
         set(&mut policy.schedule, self.schedule);
         set(&mut policy.out_of_range_values, self.out_of_range_values.map(|name| name.parse()).transpose()?);
@@ -63,28 +72,26 @@ impl PolicyChanges {
         let sort_by = self.sort_by.map(|names| sort_columns(policy, &names)).transpose()?;
         set(&mut policy.sort_by, sort_by);
         policy.changed_at = Timestamp::now();
-        validate(policy)
+        validate(policy)?;
+        validate_lifecycle(policy, tree)
     }
 }
 
 fn validate(policy: &Policy) -> Result<()> {
     /// Far more than any policy needs, and little enough that subtracting it from now cannot overflow.
     const MAX_MICROSECONDS: i128 = 1000 * 366 * 86_400_000_000;
-    for (name, period) in
-        [("hot_period", policy.hot_period), ("compact_deletes_after", Some(policy.compact_deletes_after))]
-    {
+    for (name, period) in [
+        ("hot_period", policy.hot_period),
+        ("retention_period", policy.retention_period),
+        ("partition_period", policy.partition_period),
+        ("compact_deletes_after", Some(policy.compact_deletes_after)),
+    ] {
         if period.is_some_and(|period| !(0..=MAX_MICROSECONDS).contains(&period.as_micros())) {
             return Err(Error::invalid_parameter(format!("{name} must be between zero and 1000 years")));
         }
     }
-    for (name, period) in [("retention_period", policy.retention_period), ("partition_period", policy.partition_period)]
-    {
-        if period.is_some() {
-            return Err(Error::unsupported(format!("{name} is not supported yet")).hint("Leave it NULL."));
-        }
-    }
-    if policy.future_partitions < 0 {
-        return Err(Error::invalid_parameter("future_partitions must not be negative"));
+    if !(0..=1000).contains(&policy.future_partitions) {
+        return Err(Error::invalid_parameter("future_partitions must be between 0 and 1000"));
     }
     if let Some(mode) = policy.compatibility_mode.as_deref().filter(|&mode| mode != "snowflake") {
         return Err(Error::invalid_parameter(format!("invalid value for compatibility_mode: \"{mode}\""))
@@ -92,6 +99,36 @@ fn validate(policy: &Policy) -> Result<()> {
     }
     policy.schedule.as_deref().map(Schedule::parse).transpose()?;
     Ok(())
+}
+
+fn validate_lifecycle(policy: &Policy, tree: &Tree) -> Result<()> {
+    const MINUTE: i128 = 60_000_000;
+    let (key, partition) = (tree.timelines.first().map(|timeline| timeline.key), policy.partition_period);
+    let is_retention = |test: fn(i128, i128) -> bool, other: Option<Interval>| {
+        policy
+            .retention_period
+            .zip(other)
+            .is_some_and(|(retention, other)| test(retention.as_micros(), other.as_micros()))
+    };
+    let problem = if policy.hot_period.is_none() && policy.retention_period.or(partition).is_some() {
+        "retention_period and partition_period need a table that is registered with a hot_period"
+    } else if policy.epoch_unit.is_some() && !matches!(key, Some(TimeKey::Epoch(_))) {
+        "epoch_unit is only for a table that is partitioned by ranges of an integer"
+    } else if is_retention(|retention, hot| retention <= hot, policy.hot_period) {
+        "retention_period must be longer than hot_period"
+    } else if is_retention(|retention, partition| retention < partition, partition) {
+        "retention_period must not be shorter than partition_period"
+    } else if partition.is_some_and(|it| it.as_micros() < MINUTE || it.months() < 0 || it.days() < 0 || it.micros() < 0)
+    {
+        "partition_period must be at least a minute, and have no negative part"
+    } else if key == Some(TimeKey::Date) && partition.is_some_and(|it| it.micros() != 0) {
+        "partition_period must be in days, months or years for a key of type date"
+    } else if partition.is_some_and(|it| it.months() > 120 || it.days() > 3660 || it.micros() > 3660 * 86_400_000_000) {
+        "partition_period must not be longer than 10 years"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid_parameter(problem).hint("Note that a number without a unit, such as '30', means seconds."))
 }
 
 fn sort_columns(policy: &Policy, wanted: &[String]) -> Result<Vec<i16>> {

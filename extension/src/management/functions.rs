@@ -35,6 +35,7 @@ fn register_tiered_table(
     compact_deletes_after: Option<Interval>,
     confirm_drop: Option<bool>,
     compatibility_mode: Option<String>,
+    epoch_unit: Option<String>,
 ) {
     refuse_if_read_only(c"coldfront.register_tiered_table()");
     let changes = PolicyChanges {
@@ -49,6 +50,7 @@ fn register_tiered_table(
         compact_deletes_after,
         compatibility_mode: Some(compatibility_mode),
         enabled: None,
+        epoch_unit: epoch_unit.map(|name| name.parse().or_raise()),
         confirm_drop: confirm_drop == Some(true),
     };
     let table = required("the table", table).or_raise();
@@ -89,6 +91,7 @@ fn alter_tiered_table(
         compact_deletes_after,
         compatibility_mode: text(compatibility_mode),
         enabled,
+        epoch_unit: None,
         confirm_drop: confirm_drop == Some(true),
     };
     let table = required("the table", table).or_raise();

@@ -2,8 +2,10 @@
 
 mod changes;
 mod functions;
+mod inspection;
 mod procedures;
 mod status;
+mod storage;
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
@@ -13,13 +15,14 @@ pub use changes::{PolicyChanges, default_policy};
 
 use crate::catalog::directory::Directory;
 use crate::catalog::layout::CurrentLayout;
-use crate::catalog::policy::{OutOfRange, Policy, RestoredLeaf, Run};
-use crate::pass::check_archivable;
+use crate::catalog::policy::{ExpiringPartition, OutOfRange, Policy, RestoredLeaf, Run};
 use crate::pass::tree::Tree;
+use crate::pass::{self, check_archivable};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::lock::lock_relation;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::{compat, names, record, spi, transaction};
+use crate::stores::ownership::Owner;
 use crate::{ddl, settings, stores, worker};
 
 /// Refuses anyone but the table's owner. Ask before locking, or anyone could block any table.
@@ -59,19 +62,23 @@ pub fn register(table: Oid, changes: PolicyChanges) -> Result<()> {
 
 /// Gives a locked table its policy and directory, but neither guards nor views. With no `hot_period` it is cold throughout.
 pub fn record_policy(table: Oid, changes: PolicyChanges) -> Result<Policy> {
-    let tree = Tree::of(table);
+    let (tree, confirm_drop) = (Tree::with_epoch_unit(table, changes.epoch_unit), changes.confirm_drop);
     check_manageable(OpenRelation::open(table, LockMode::None).get(), &tree, changes.hot_period.is_some())?;
     let directory = new_directory(changes.location.as_deref())?;
     let mut policy = default_policy(table, directory.id);
-    policy.sort_by.extend(tree.time_key.and_then(|key| names::column_number(table, &key)));
-    changes.apply(&mut policy)?;
+    policy.sort_by.extend(tree.time_key.as_ref().and_then(|key| names::column_number(table, key)));
+    changes.apply(&mut policy, &tree)?;
+    if !confirm_drop {
+        pass::refuse_to_drop_rows(&tree, &policy, None)?;
+    }
     insert(policy, &directory)
 }
 
 /// Gives a cold leaf that has left its table that table's options, and a directory beside that table's.
 pub fn inherit_policy(leaf: Oid, parent: &Policy) -> Result<Policy> {
-    let (id, beside) = (Uuid::new_v4(), Directory::get(parent.directory).location);
-    let (base, _) = beside.trim_end_matches('/').rsplit_once('/').expect("a directory is named below its base");
+    let (id, beside) = (Uuid::new_v4(), Directory::get(parent.directory));
+    let (base, _) =
+        beside.location.trim_end_matches('/').rsplit_once('/').expect("a directory is named below its base");
     let columns = CurrentLayout::of(parent)?.layout.columns;
     let in_leaf = |number| names::column_number(leaf, &columns.iter().find(|it| it.number == number)?.field.name);
     let policy = Policy {
@@ -83,7 +90,7 @@ pub fn inherit_policy(leaf: Oid, parent: &Policy) -> Result<Policy> {
         enabled: parent.enabled,
         ..default_policy(leaf, id)
     };
-    insert(policy, &Directory { id, location: format!("{base}/{id}") })
+    insert(policy, &Directory { id, location: format!("{base}/{id}"), owner: beside.owner.clone(), swept_at: None })
 }
 
 fn insert(policy: Policy, directory: &Directory) -> Result<Policy> {
@@ -95,17 +102,24 @@ fn insert(policy: Policy, directory: &Directory) -> Result<Policy> {
 }
 
 pub fn alter(table: Oid, changes: PolicyChanges) -> Result<()> {
+    // Before the table is locked, since it waits for a running pass, which may need that lock.
+    changes.location.as_deref().map(|url| storage::relocate(&*Policy::get(table)?, url)).transpose()?;
     lock_relation(table, LockMode::ShareUpdateExclusive);
     let mut policy = Policy::get(table)?;
-    if changes.location.is_some() {
-        return Err(Error::unsupported(format!("the location of \"{}\" cannot be changed", names::relation(table))));
-    } else if changes.hot_period.is_some() && policy.hot_period.is_none() {
+    if changes.hot_period.is_some() && policy.hot_period.is_none() {
         return Err(Error::invalid_parameter(format!(
             "\"{}\" is cold throughout, and so has no hot_period",
             names::relation(table)
         )));
     }
-    changes.apply(&mut policy)?;
+    let (previous, tree, confirm_drop) = (policy.record.clone(), Tree::of(table), changes.confirm_drop);
+    changes.apply(&mut policy, &tree)?;
+    if !confirm_drop {
+        pass::refuse_to_drop_rows(&tree, &policy, Some(&previous))?;
+    }
+    if previous.enabled && !policy.enabled {
+        pass::progress::note_disabled(table);
+    }
     policy.save();
     worker::note_schedule_change();
     add_guards(&policy)
@@ -114,6 +128,7 @@ pub fn alter(table: Oid, changes: PolicyChanges) -> Result<()> {
 /// Drops the policy of a table that is gone, or has no cold rows left.
 pub fn forget(table: Oid) {
     Policy::find(table).into_iter().for_each(|policy| _ = policy.delete());
+    record::find::<ExpiringPartition>(&[&table]).into_iter().for_each(|it| _ = it.delete());
     record::find::<Run>(&[&table]).into_iter().for_each(|run| _ = run.delete());
 }
 
@@ -163,8 +178,8 @@ fn check_manageable(table: Relation, tree: &Tree, is_tiered: bool) -> Result<()>
     }
     if is_tiered && tree.time_key.is_none() {
         return Err(Error::unsupported(format!("table \"{name}\" is not partitioned by time"))
-            .detail("It, or its partitions, must be partitioned by RANGE on a column of type timestamptz, timestamp or date.")
-            .hint("See docs/partitioning.md."));
+            .detail("It, or its partitions, must be partitioned by RANGE on a timestamptz, a timestamp, a date, a uuid of version 7, or an integer that counts from 1970.")
+            .hint("For an integer, pass epoch_unit, such as 'seconds'. See docs/partitioning.md."));
     }
     if table.class(|class| class.relpersistence as u8) == pg_sys::RELPERSISTENCE_TEMP {
         return Err(Error::unsupported(format!("temporary table \"{name}\" cannot be archived")));
@@ -185,7 +200,7 @@ fn new_directory(chosen: Option<&str>) -> Result<Directory> {
             .hint("Run ALTER SYSTEM SET coldfront.warehouse = 's3://bucket/prefix' or 'file:///directory', then SELECT pg_reload_conf().")
     })?;
     let id = Uuid::new_v4();
-    let store = stores::open(&format!("{}/{id}", stores::open(&base)?.url()))?;
+    let store = stores::open(&storage::location_under(&base, id)?)?;
     store.check_writable()?;
-    Ok(Directory { id, location: store.url().to_owned() })
+    Ok(Directory { id, location: store.url().to_owned(), owner: Owner::this_server(), swept_at: None })
 }

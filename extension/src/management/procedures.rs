@@ -10,7 +10,7 @@ use super::functions::required;
 use crate::catalog::policy::Policy;
 use crate::cold;
 use crate::pass::tree::Tree;
-use crate::pass::{Pass, Trigger, is_cancellation};
+use crate::pass::{Pass, Trigger, is_cancellation, sweep_abandoned};
 use crate::pg::error::{Error, OrRaise, Result, SqlState};
 use crate::pg::transaction::Transactions;
 use crate::pg::value::Timestamp;
@@ -33,7 +33,7 @@ fn completely(transactions: &Transactions, table: Oid, steps: impl FnOnce(&mut P
     as_pass(transactions, table, steps)?.map_or(Ok(()), Err)
 }
 
-fn owned_table(table: Option<Oid>) -> Result<Oid> {
+pub fn owned_table(table: Option<Oid>) -> Result<Oid> {
     let table = required("the table", table)?;
     check_owner(table)?;
     Ok(Policy::get(table)?.table)
@@ -78,6 +78,7 @@ fn archive(table: Option<Oid>, fcinfo: FunctionCallInfo) {
                 Err(error) => first_error = Some(error),
             }
         }
+        sweep_abandoned(transactions)?;
         first_error.map_or(Ok(()), Err)
     });
 }
@@ -114,6 +115,7 @@ fn compact(table: Option<Oid>, fcinfo: FunctionCallInfo) {
         completely(transactions, owned_table(table)?, |pass| {
             pass.compact(Some(Timestamp::now()));
             pass.publish();
+            pass.sweep(true);
         })
     });
 }

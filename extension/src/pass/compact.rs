@@ -5,14 +5,16 @@
 //! with their tombstones.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use coldfront_archiver::Batch;
+use coldfront_archiver::{Batch, FieldId, WrittenFile};
 use pgrx::pg_sys::Oid;
 use roaring::RoaringTreemap;
 
 use super::cutover::Start;
-use super::locks;
-use crate::catalog::layout::Layout;
+use super::tree::Tree;
+use super::{locks, progress, publish};
+use crate::catalog::layout::{CurrentLayout, Layout};
 use crate::catalog::marks::Marks;
 use crate::catalog::policy::Policy;
 use crate::catalog::storage::{FileSource, Storage};
@@ -88,12 +90,27 @@ impl Goal<'_> {
     }
 }
 
+/// The leaves that have files to rewrite, and how many. It locks none.
+pub fn candidates(policy: &Policy, purge_before: Timestamp) -> Result<Vec<(Oid, usize)>> {
+    let (current, snapshot) = (CurrentLayout::of(policy)?, ActiveSnapshot::latest());
+    let (goal, mut leaves) = (Goal { policy, layout: &current.layout, purge_before }, Vec::new());
+    for leaf in Tree::as_of(policy.table, snapshot.get()).leaves.iter().filter(|leaf| leaf.is_cold) {
+        let runs =
+            publish::files_of(leaf, snapshot.get())?.map(|list| goal.plan(leaf.oid, &list, None)).unwrap_or_default();
+        leaves.extend((!runs.is_empty()).then(|| (leaf.oid, runs.iter().map(Range::len).sum())));
+    }
+    Ok(leaves)
+}
+
 /// The leaf was opened by [`locks::open_for_maintenance`], and the transaction has no snapshot.
 pub fn compact(leaf: Relation, policy: &Policy, purge_before: Timestamp, start: &Start) -> Result<()> {
     let Some(list) = LeafFiles::current(leaf)? else { return Ok(()) };
     start.await_older_snapshots(leaf);
     let (destination, horizon) = (Destination::of(policy)?, FullXid::of_recent(heap::horizon(leaf)));
     let runs = Goal { policy, layout: destination.layout(), purge_before }.plan(leaf.oid(), &list, Some(horizon));
+    runs.iter()
+        .flat_map(|run| &list.files[run.clone()])
+        .for_each(|file| progress::expect(file.data.rows, file.data.bytes));
     let mut rewritten = Vec::new();
     locks::yielding(vec![(leaf.oid(), LockMode::ShareUpdateExclusive)], || {
         for run in runs {
@@ -128,11 +145,54 @@ fn rewrite(
     list: &LeafFiles,
     files: &[ColdFile],
     horizon: FullXid,
-) -> Result<Vec<coldfront_archiver::WrittenFile>> {
+) -> Result<Vec<WrittenFile>> {
     let dead = files.iter().fold(RoaringTreemap::new(), |dead, file| dead | list.dead_rows(file, horizon.short()));
     // A count would not do: tombstones outlast the rows that an earlier compaction dropped.
     let remaining = files.iter().filter(|file| !dead.contains_range(file.row_ids()));
     let remaining = LeafFiles::new(list.storage.clone(), remaining.map(|file| file.entry.clone()))?;
+    let (layout, numbers) = (destination.layout(), destination.layout().numbers_in(leaf.oid()));
+    if remaining.files.iter().all(|file| file.layout.columns == layout.columns && file.entry.column_numbers == numbers)
+    {
+        copy_batches(leaf, destination, &remaining.files, &dead)
+    } else {
+        convert_rows(leaf, destination, remaining, &dead)
+    }
+}
+
+/// For files that have today's columns, whose values need not pass through PostgreSQL.
+fn copy_batches(
+    leaf: Relation,
+    destination: &Destination,
+    files: &[ColdFile],
+    dead: &RoaringTreemap,
+) -> Result<Vec<WrittenFile>> {
+    let fields: Vec<FieldId> = destination.layout().columns.iter().map(|column| column.field.id).collect();
+    let (counters, mut row_groups) = (Arc::default(), Vec::new());
+    for file in files {
+        let reader = file.reader()?;
+        row_groups.extend(reader.row_groups(&counters)?.into_iter().map(|rows| (Arc::clone(&reader), rows)));
+    }
+    let batches = row_groups.into_iter().flat_map(|(reader, rows)| {
+        let (file, count) = (reader.data_file(), rows.end - rows.start);
+        progress::advance(count, file.bytes * count / file.rows);
+        let (batches, error) = reader
+            .read(&fields, &[rows], None, &counters)
+            .map_or_else(|error| (None, Some(error)), |it| (Some(it), None));
+        batches.into_iter().flatten().chain(error.map(Err))
+    });
+    Ok(coldfront_archiver::rewrite(
+        &destination.store,
+        destination.options(Some(leaf), 0)?,
+        batches.map(|batch| batch?.without(dead)),
+    )?)
+}
+
+fn convert_rows(
+    leaf: Relation,
+    destination: &Destination,
+    remaining: LeafFiles,
+    dead: &RoaringTreemap,
+) -> Result<Vec<WrittenFile>> {
     let mut rows = FileCursor::new(leaf, remaining.into(), Snapshot::any(), leaf.columns(), None);
     let mut builder = BatchBuilder::new(destination.layout(), leaf.oid())?;
     let mut next_batch = || {
@@ -149,6 +209,7 @@ fn rewrite(
                 break;
             }
         }
+        progress::advance(row_ids.len() as u64, 0);
         Ok((!row_ids.is_empty()).then(|| Batch { columns: builder.take().0, row_ids: row_ids.into() }))
     };
     let mut failure = None;

@@ -45,6 +45,11 @@ impl Start {
         Self { first_unseen: ActiveSnapshot::latest().get().first_unseen(), deadline: Default::default() }
     }
 
+    /// For waiting until every snapshot sees this transaction.
+    pub fn after(transaction: FullXid) -> Self {
+        Self { first_unseen: transaction.following(), deadline: Default::default() }
+    }
+
     /// Whether every snapshot now sees what had committed at the start. One pass waits only once.
     pub fn await_older_snapshots(&self, leaf: Relation) -> bool {
         let deadline = *self.deadline.get_or_init(|| Instant::now() + Duration::from_secs(1));

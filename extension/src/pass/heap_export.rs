@@ -1,11 +1,11 @@
 //! Copies the rows that every snapshot sees from a heap to files, and remembers which they were.
 
 use coldfront_archiver::{Exported, RowId, Store, WrittenFile};
-use pgrx::pg_sys::{BlockNumber, OffsetNumber, TransactionId};
+use pgrx::pg_sys::{BLCKSZ, BlockNumber, OffsetNumber, TransactionId};
 use roaring::RoaringBitmap;
 
 use super::disk_array::DiskArray;
-use super::locks;
+use super::{locks, progress};
 use crate::pg::error::Result;
 use crate::pg::page::{BulkRead, Page, Tuple, TupleState};
 use crate::pg::relation::Relation;
@@ -78,6 +78,8 @@ impl HeapExport {
         let mut export = RowExport::start(destination, leaf.oid(), destination.options(Some(leaf), self.next_row_id)?)?;
         let (mut pages, mut tuples, mut leftovers) = (DiskArray::default(), DiskArray::default(), Leftovers::default());
         let (ring, columns, mut row) = (BulkRead::new(), leaf.columns(), RowBuffer::new(leaf.columns().width()));
+        let rows_per_block = leaf.class(|class| f64::from(class.reltuples) / f64::from(class.relpages.max(1)));
+        progress::expect((rows_per_block * blocks.len() as f64).round() as u64, blocks.len() * u64::from(BLCKSZ));
         let mut blocks = blocks.iter().peekable();
         while blocks.peek().is_some() {
             locks::check()?;
@@ -103,6 +105,7 @@ impl HeapExport {
                     }
                 }
                 pages.set(block.into(), (first << 16 | (export.rows - first)).to_le_bytes())?;
+                progress::advance(export.rows - first, BLCKSZ.into());
                 leftovers.pages.extend((is_left || !earlier.is_empty()).then_some(block));
             }
         }

@@ -15,11 +15,18 @@ use crate::pg::{names, spi};
 
 const RUNS_KEPT: usize = 100;
 
+fn lockable() -> Lockable {
+    Lockable::object(record::relation_oid(c"storage"), Oid::INVALID)
+}
+
+/// Makes sure that [`tidy`] runs in this transaction.
+pub fn await_turn() {
+    lockable().lock(LockMode::Exclusive).keep_until_commit();
+}
+
+/// Does nothing while someone else is at it.
 pub fn tidy() {
-    let Some(lock) = Lockable::object(record::relation_oid(c"storage"), Oid::INVALID).try_lock(LockMode::Exclusive)
-    else {
-        return;
-    };
+    let Some(lock) = lockable().try_lock(LockMode::Exclusive) else { return };
     lock.keep_until_commit();
     // One snapshot for both catalogs, as a swap changes them together.
     let snapshot = ActiveSnapshot::latest();

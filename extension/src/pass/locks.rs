@@ -122,7 +122,9 @@ pub fn should_stop() -> bool {
     };
     let wanted =
         || YIELDING.try_with(|locks| locks.borrow().iter().find(is_wanted).map(|(oid, _)| *oid)).ok().flatten();
-    lock::stop_requested() || !std::thread::panicking() && wanted().inspect(|&oid| GAVE_WAY_ON.set(Some(oid))).is_some()
+    lock::stop_requested()
+        || super::progress::is_disabled()
+        || !std::thread::panicking() && wanted().inspect(|&oid| GAVE_WAY_ON.set(Some(oid))).is_some()
 }
 
 /// For long loops of our own.

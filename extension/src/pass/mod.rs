@@ -3,14 +3,21 @@
 //! Two passes on a table never run at once. A step that fails, or has to wait, does not stop the
 //! others; the next pass takes it up again. Steps run as the owner of the table that they touch.
 
+mod ahead;
+mod calendar;
 mod compact;
 mod cutover;
 mod disk_array;
 mod heap_export;
 pub mod janitor;
 mod locks;
+mod preview;
+pub mod progress;
 mod publish;
 mod restore;
+mod retention;
+mod sweep;
+pub mod time_key;
 pub mod tree;
 
 use std::time::{Duration, Instant};
@@ -20,25 +27,32 @@ use pgrx::pg_sys::Oid;
 
 pub use cutover::check_archivable;
 pub use locks::{is_database_wanted, should_stop, yield_database};
+pub use preview::preview;
+pub use publish::files_of;
+pub use retention::refuse_to_drop_rows;
+pub use sweep::sweep_abandoned;
 
-use crate::catalog::layout::CurrentLayout;
+use crate::catalog::directory::Directory;
 use crate::catalog::policy::{Policy, RestoredLeaf, Run};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::lock::{Held, Lockable};
 use crate::pg::relation::{LockMode, Relation};
-use crate::pg::snapshot::ActiveSnapshot;
 use crate::pg::transaction::{self, Transactions};
 use crate::pg::value::Timestamp;
 use crate::pg::{names, record};
+use crate::stores::ownership;
 use crate::{cold, ddl, management};
 use cutover::Start;
 use locks::PATIENCE;
+use progress::Phase;
 use tree::{Tree, time_ago};
 
 /// After this long a scheduled pass starts on no further leaf, so that one table's backlog does not hold up the rest.
 const SCHEDULED_TIME: Duration = Duration::from_secs(15 * 60);
 /// A delta this large is flushed before its leaf is restored, as the swap would have to copy it.
 const RESTORE_DELTA_BYTES: u64 = 32 << 20;
+/// How long a pass goes by the store's word on who owns the directory.
+const OWNER_TRUST: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trigger {
@@ -55,13 +69,33 @@ pub struct Pass<'a> {
     run: Run,
     first_error: Option<Error>,
     postponement: Option<Error>,
+    /// A table that is disabled can still be worked on by a call, unless it was disabled after that began.
+    needs_enabled: bool,
+    /// When the store was last asked, and whether this server owned the directory.
+    ownership: Option<(Instant, bool)>,
+    _report: progress::Report,
     _lock: Held,
+}
+
+/// What a pass on the table holds.
+pub fn lockable(table: Oid) -> Lockable {
+    Lockable::object(record::relation_oid(c"policy"), table)
+}
+
+/// Publishes within the caller's transaction, which holds the pass's lock, or leaves that to the next pass.
+pub fn publish_if_possible(policy: &Policy) -> Result<()> {
+    let outcome = transaction::attempt(|| {
+        let directory = Directory::get(policy.directory);
+        ownership::check(&directory, &directory.open()?)?;
+        as_owner_of(policy.table, || publish::publish(policy))
+    });
+    outcome.or_else(|error| if locks::is_postponement(&error) { Ok(()) } else { Err(error) })
 }
 
 impl<'a> Pass<'a> {
     /// A call waits for the pass that is running; a schedule then gives `None`.
     pub fn begin(transactions: &'a Transactions, table: Oid, trigger: Trigger) -> Option<Self> {
-        let lockable = Lockable::object(record::relation_oid(c"policy"), table);
+        let lockable = lockable(table);
         // Waiting with a snapshot would keep the other pass from archiving recent rows.
         crate::pg::snapshot::release_catalog_snapshot();
         let lock = lockable.lock_for_session(LockMode::Exclusive, trigger == Trigger::Call)?;
@@ -77,25 +111,83 @@ impl<'a> Pass<'a> {
             run,
             first_error: None,
             postponement: None,
+            _report: progress::Report::begin(table),
+            needs_enabled: trigger == Trigger::Schedule || Policy::find(table).is_some_and(|policy| policy.enabled),
+            ownership: None,
             _lock: lock,
         })
     }
 
     pub fn run_whole(&mut self) {
         self.step(|pass, policy| locks::patiently(pass.table, PATIENCE, || management::add_guards(policy)));
+        self.create_partitions();
+        self.drop_expired();
         let due =
             self.step(|pass, policy| Ok(Tree::of(pass.table).due(policy).map(|leaf| leaf.oid).collect::<Vec<_>>()));
         for leaf in due.unwrap_or_default() {
-            if self.trigger == Trigger::Schedule && self.began.elapsed() > SCHEDULED_TIME {
+            if self.is_out_of_time() {
                 break;
             }
             self.archive(leaf);
         }
         self.compact(None);
         self.publish();
+        self.sweep(false);
+    }
+
+    fn create_partitions(&mut self) {
+        progress::enter(Phase::CreatingPartitions, None);
+        let missing = self
+            .step(|pass, policy| Ok(policy.partition_period.map(|_| ahead::missing(&Tree::of(pass.table), policy))));
+        for new in missing.flatten().unwrap_or_default() {
+            // What stops one partition would stop the next too, and as slowly.
+            let create = || locks::patiently(new.parent, PATIENCE, || new.create());
+            let Some(name) = self.step(|_, _| as_owner_of(new.parent, create)) else { break };
+            self.tell(format!("created \"{name}\" {}", new.bound));
+        }
+    }
+
+    fn drop_expired(&mut self) {
+        let found = self.step(|pass, policy| {
+            let expired = policy.retention_period.map(|_| retention::expired(&Tree::of(pass.table), policy));
+            Ok((retention::unfinished(pass.table), expired.unwrap_or_default()))
+        });
+        let (unfinished, expired) = found.unwrap_or_default();
+        if !unfinished.into_iter().all(|partition| self.drop_partition(partition, None)) {
+            return;
+        }
+        for expired in expired {
+            if self.is_out_of_time() || !self.may_store() || !self.drop_partition(expired.partition, Some(&expired)) {
+                break;
+            }
+        }
+    }
+
+    /// With no `expired`, only finishes. Returns false if it had to wait, as it would for the next partition.
+    fn drop_partition(&mut self, partition: Oid, expired: Option<&retention::Expired>) -> bool {
+        progress::enter(Phase::DroppingPartitions, Some(partition));
+        let name = names::relation(partition);
+        let mut half = |work: &dyn Fn(&Policy) -> Result<bool>| {
+            let outcome = self.step(|pass, policy| {
+                as_owner_of(pass.table, || locks::patiently(partition, PATIENCE, || work(policy)))
+            });
+            outcome.ok_or(self.postponement.is_none())
+        };
+        let is_dropped = expired.map_or(Ok(false), |expired| half(&|policy| retention::begin_drop(policy, expired)));
+        let is_dropped = is_dropped.and_then(|done| {
+            if done { Ok(true) } else { half(&|policy| retention::finish_drop(policy.table, partition)) }
+        });
+        if is_dropped == Ok(true) {
+            self.tell(format!("dropped \"{name}\", which was past its retention_period"));
+        }
+        is_dropped != Err(false)
     }
 
     pub fn archive(&mut self, leaf: Oid) {
+        if !self.may_store() {
+            return;
+        }
+        progress::enter(Phase::Archiving, Some(leaf));
         let validate =
             |leaf| ddl::guards::unvalidated(leaf)?.iter().try_for_each(|guard| ddl::guards::validate(leaf, guard));
         let is_valid = self.step(|_, _| as_owner_of(leaf, || locks::patiently(leaf, PATIENCE, || validate(leaf))));
@@ -133,6 +225,7 @@ impl<'a> Pass<'a> {
             self.archive(leaf);
             (self.first_error, self.postponement) = outcome;
         }
+        progress::enter(Phase::Restoring, Some(leaf));
         let restored = self.attempt(|_| {
             let Some(relation) = locks::open_for_maintenance(leaf)? else { return Ok(None) };
             let rows = cold::is_cold(relation.get())
@@ -148,32 +241,68 @@ impl<'a> Pass<'a> {
 
     /// With a time, rows that were deleted before it are purged whatever the policy says.
     pub fn compact(&mut self, purge_before: Option<Timestamp>) {
-        let planned = self.step(|pass, policy| {
-            let (purge_before, current) =
-                (purge_before.unwrap_or_else(|| time_ago(policy.compact_deletes_after)), CurrentLayout::of(policy)?);
-            let (goal, snapshot) =
-                (compact::Goal { policy, layout: &current.layout, purge_before }, ActiveSnapshot::latest());
-            let mut leaves = Vec::new();
-            for leaf in Tree::as_of(pass.table, snapshot.get()).leaves.iter().filter(|leaf| leaf.is_cold) {
-                let has_work = publish::files_of(leaf, snapshot.get())?
-                    .is_some_and(|list| !goal.plan(leaf.oid, &list, None).is_empty());
-                leaves.extend(has_work.then_some((leaf.oid, purge_before)));
+        let purge_before = |policy: &Policy| purge_before.unwrap_or_else(|| time_ago(policy.compact_deletes_after));
+        progress::enter(Phase::Compacting, None);
+        for (leaf, _) in self.step(|_, policy| compact::candidates(policy, purge_before(policy))).unwrap_or_default() {
+            if !self.may_store() {
+                break;
             }
-            Ok(leaves)
-        });
-        for (leaf, purge_before) in planned.unwrap_or_default() {
+            progress::enter(Phase::Compacting, Some(leaf));
             self.leaf_step(leaf, |pass, relation, policy| {
-                compact::compact(relation, policy, purge_before, &pass.start)
+                compact::compact(relation, policy, purge_before(policy), &pass.start)
             });
         }
     }
 
     pub fn publish(&mut self) {
+        progress::enter(Phase::Publishing, None);
         self.attempt(|_| {
             janitor::tidy();
             Ok(())
         });
-        self.step(|pass, policy| as_owner_of(pass.table, || publish::publish(policy)));
+        if self.may_store() {
+            self.step(|pass, policy| as_owner_of(pass.table, || publish::publish(policy)));
+        }
+    }
+
+    /// Deletes the objects whose time has come, if that was not done lately or `is_forced`.
+    pub fn sweep(&mut self, is_forced: bool) {
+        progress::enter(Phase::DeletingFiles, None);
+        let sweep = |_: &Self, policy: &Policy| match is_forced || sweep::is_due(&Directory::get(policy.directory)) {
+            true => sweep::sweep(policy.directory, true),
+            false => Ok(true),
+        };
+        if self.may_store() && self.step(sweep) == Some(false) {
+            self.tell("the Iceberg metadata is incomplete, and is written again".to_owned());
+            self.publish();
+        }
+    }
+
+    /// Whether the store answers, and says that this server owns the table's directory.
+    fn may_store(&mut self) -> bool {
+        if let Some((_, is_owner)) =
+            self.ownership.filter(|&(time, is_owner)| !is_owner || time.elapsed() < OWNER_TRUST)
+        {
+            return is_owner;
+        }
+        let refusal = self.step(|_, policy| {
+            let directory = Directory::get(policy.directory);
+            let owner = ownership::establish(&directory, &directory.open()?)?;
+            if let Some(mut stored) =
+                (owner != directory.owner).then(|| Directory::lock_for_upkeep(directory.id)).flatten()
+            {
+                stored.owner = owner.clone();
+                stored.save();
+            }
+            Ok((!owner.is_this_server()).then(|| ownership::not_ours(&directory.location, &owner)))
+        });
+        let is_owner = matches!(refusal, Some(None));
+        self.postponement = refusal.flatten().or(self.postponement.take());
+        self.ownership.insert((Instant::now(), is_owner)).1
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.trigger == Trigger::Schedule && self.began.elapsed() > SCHEDULED_TIME
     }
 
     pub fn is_complete(&self) -> bool {
@@ -197,8 +326,10 @@ impl<'a> Pass<'a> {
         if self.first_error.as_ref().is_some_and(is_cancellation) || is_database_wanted() {
             return None;
         }
-        match self.transactions.run(|| (locks::budget(), work(self)).1) {
+        let work = || if progress::is_disabled() { Err(self.disabled()) } else { (locks::budget(), work(self)).1 };
+        match self.transactions.run(work) {
             Ok(result) => return Some(result),
+            Err(_) if progress::is_disabled() => self.postponement = Some(self.disabled()),
             Err(error) if locks::is_postponement(&error) => _ = self.postponement.get_or_insert(error),
             Err(error) if is_cancellation(&error) => self.first_error = Some(error),
             Err(error) => _ = self.first_error.get_or_insert(error),
@@ -213,7 +344,15 @@ impl<'a> Pass<'a> {
 
     /// A step under the policy as it is now. It is skipped if the table is no longer managed.
     fn step<T>(&mut self, work: impl FnOnce(&Self, &Policy) -> Result<T>) -> Option<T> {
-        self.attempt(|pass| Policy::find(pass.table).map(|policy| work(pass, &policy)).transpose()).flatten()
+        let step = |pass: &Self| match Policy::find(pass.table) {
+            Some(policy) if pass.needs_enabled && !policy.enabled => Err(pass.disabled()),
+            policy => policy.map(|policy| work(pass, &policy)).transpose(),
+        };
+        self.attempt(step).flatten()
+    }
+
+    fn disabled(&self) -> Error {
+        locks::postponed(self.table, "its owner to enable it again").hint("The table was disabled while this pass ran.")
     }
 
     /// A step on a leaf that is locked for maintenance. It is skipped if the leaf has left the table.

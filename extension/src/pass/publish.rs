@@ -5,6 +5,7 @@
 //! whatever was or was not flushed. A crash before the commit leaves the previous metadata current.
 
 use coldfront_archiver::{PublishedFile, TableState};
+use pgrx::pg_sys::Oid;
 use roaring::RoaringTreemap;
 
 use super::compact::Goal;
@@ -33,82 +34,149 @@ pub fn files_of(leaf: &Leaf, snapshot: Snapshot) -> Result<Option<LeafFiles>> {
     storage.map(|storage| LeafFiles::new(storage.record.clone(), entries(storage.id))).transpose()
 }
 
-pub fn publish(policy: &Policy) -> Result<()> {
-    let active = ActiveSnapshot::latest();
-    let (snapshot, tree) = (active.get(), Tree::as_of(policy.table, active.get()));
-    let cold = || tree.leaves.iter().filter(|leaf| leaf.is_cold);
-    let deltas = cold().filter(|leaf| leaf.heap_bytes() > 0).map(open_delta).collect::<Result<Vec<_>>>()?;
-    let destination = Destination::of(policy)?;
-    let goal = Goal { policy, layout: destination.layout(), purge_before: Timestamp::now() };
+/// A table's cold rows as one snapshot sees them.
+struct Survey {
+    snapshot: ActiveSnapshot,
+    destination: Destination,
+    /// With the deleted rows of each file.
+    lists: Vec<(LeafFiles, Vec<RoaringTreemap>)>,
+    deltas: Vec<OpenRelation>,
+    delta_rows: u64,
+    fingerprint: Vec<u8>,
+}
 
-    let mut fingerprint = blake3::Hasher::new();
-    fingerprint.update(
-        &serde_json::to_vec(&(destination.layout(), destination.sort_by(), destination.store.url())).expect("JSON"),
-    );
-    let mut lists = Vec::new();
-    for leaf in cold() {
-        let Some(list) = files_of(leaf, snapshot)? else { continue };
-        if !list.files.iter().all(|file| goal.is_readable(leaf.oid, &list, file)) {
-            return Err(postponed(leaf.oid, "its files to be rewritten for the table's new columns"));
+/// Whether [`publish`] would write anything.
+pub fn is_outdated(policy: &Policy) -> Result<bool> {
+    let (fingerprint, previous) =
+        (Survey::of(policy)?.fingerprint, record::find_one::<Publication>(&[&policy.directory]));
+    Ok(previous.is_none_or(|previous| previous.fingerprint != fingerprint || has_expired_snapshot(&previous)))
+}
+
+fn has_expired_snapshot(publication: &Publication) -> bool {
+    publication.oldest_replaced_at.is_some_and(|time| time <= Timestamp::ago(settings::snapshot_retention()))
+}
+
+pub fn publish(policy: &Policy) -> Result<()> {
+    let survey = Survey::of(policy)?;
+    let (store, retention) = (&survey.destination.store, settings::snapshot_retention());
+    let mut previous = record::find_one::<Publication>(&[&policy.directory]);
+    if let Some(unchanged) = previous.as_mut().filter(|previous| previous.fingerprint == survey.fingerprint) {
+        if !has_expired_snapshot(unchanged) {
+            return Ok(());
+        } else if let Some(written) =
+            unless_broken(coldfront_archiver::expire_snapshots(store, &unchanged.metadata_path, retention))?
+        {
+            note_written(unchanged, written);
+            unchanged.save();
+            return Ok(());
         }
-        let deleted: Vec<_> = list.files.iter().map(|file| list.deleted_rows(file, snapshot, None)).collect();
-        for (file, deleted) in list.files.iter().zip(&deleted) {
-            // A file's deleted rows only ever grow, so their number stands for them.
-            fingerprint.update(file.data.path.as_bytes()).update(&deleted.len().to_le_bytes());
-        }
-        lists.push((list, deleted));
     }
-    let locks = || deltas.iter().map(|delta| (delta.get().oid(), LockMode::AccessShare)).collect();
-    let delta_rows =
-        locks::yielding(locks(), || identify_delta_rows(&destination, &deltas, snapshot, &mut fingerprint))?;
-    let (previous, fingerprint) =
-        (record::find_one::<Publication>(&[&policy.directory]), fingerprint.finalize().as_bytes().to_vec());
-    if previous.as_ref().is_some_and(|previous| previous.fingerprint == fingerprint) {
-        return Ok(());
-    } else if delta_rows > MAX_DELTA_ROWS {
+    if survey.delta_rows > MAX_DELTA_ROWS {
         return Err(postponed(policy.table, "its deltas to be flushed before it is published again"));
     }
 
-    let mut files = locks::yielding(locks(), || export_deltas(&destination, &deltas, snapshot))?;
-    let delta_paths = files.iter().map(|it| format!("{}\n", it.file.path)).collect();
-    for (list, deleted) in lists {
-        for (file, deleted) in list.files.iter().zip(deleted) {
-            files.push(PublishedFile {
-                file: file.data.clone(),
-                reader: (!deleted.is_empty()).then(|| file.reader()).transpose()?,
-                deleted,
-            });
-        }
-    }
-    let layout = destination.layout();
-    let state = TableState {
-        uuid: policy.directory,
-        fields: layout.fields(),
-        last_field_id: layout.last_field_id,
-        sort_by: destination.sort_by(),
-        files,
-    };
-    let previous_path = previous.as_ref().map(|previous| previous.metadata_path.as_str());
-    let written = locks::yielding(locks(), || {
-        Ok(coldfront_archiver::publish(&destination.store, previous_path, &state, settings::snapshot_retention())?)
+    let deltas =
+        locks::yielding(survey.locks(), || export_deltas(&survey.destination, &survey.deltas, survey.snapshot.get()))?;
+    let delta_paths = deltas.iter().map(|it| format!("{}\n", it.file.path)).collect();
+    let state = survey.state(policy, deltas)?;
+    let previous = previous.map(record::Stored::delete);
+    let written = locks::yielding(survey.locks(), || {
+        let publish = |previous_path| coldfront_archiver::publish(store, previous_path, &state, retention);
+        // Metadata can always be made again from the catalog; only its history is lost.
+        Ok(unless_broken(publish(previous.as_ref().map(|it| it.metadata_path.as_str())))?
+            .map_or_else(|| publish(None), Ok)?)
     })?;
 
-    destination.current.record();
-    let previous = previous.map(record::Stored::delete);
-    let replaced_deltas = previous.iter().flat_map(|previous| previous.delta_paths.lines().map(str::to_owned));
-    written.unreferenced.into_iter().chain(replaced_deltas).for_each(|path| directory::retire(policy.directory, path));
-    let previous_metadata_path =
-        previous.and_then(|it| if written.changed { Some(it.metadata_path) } else { it.previous_metadata_path });
-    let (directory, metadata_path, published_at) = (policy.directory, written.metadata_path, Timestamp::now());
-    record::insert(&Publication {
-        directory,
+    survey.destination.current.record();
+    previous
+        .iter()
+        .flat_map(|it| it.delta_paths.lines())
+        .for_each(|path| directory::retire(policy.directory, path.to_owned()));
+    let (metadata_path, previous_metadata_path) =
+        previous.map(|it| (it.metadata_path, it.previous_metadata_path)).unwrap_or_default();
+    let mut publication = Publication {
+        directory: policy.directory,
         metadata_path,
         previous_metadata_path,
         delta_paths,
-        fingerprint,
-        published_at,
-    });
+        fingerprint: survey.fingerprint.clone(),
+        published_at: Timestamp::now(),
+        rows: state.files.iter().map(|it| it.file.rows - it.deleted.len()).sum(),
+        oldest_replaced_at: None,
+    };
+    note_written(&mut publication, written);
+    record::insert(&publication);
     Ok(())
+}
+
+fn unless_broken<T>(outcome: coldfront_archiver::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(coldfront_archiver::Error::Missing { .. } | coldfront_archiver::Error::Damaged { .. }) => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}
+
+fn note_written(publication: &mut Publication, written: coldfront_archiver::Publication) {
+    written.unreferenced.into_iter().for_each(|path| directory::retire(publication.directory, path));
+    publication.oldest_replaced_at = written.oldest_replaced_at.map(Timestamp::from);
+    if written.changed {
+        let previous = std::mem::replace(&mut publication.metadata_path, written.metadata_path);
+        publication.previous_metadata_path = Some(previous).filter(|path| !path.is_empty());
+    }
+}
+
+impl Survey {
+    fn of(policy: &Policy) -> Result<Self> {
+        let snapshot = ActiveSnapshot::latest();
+        let tree = Tree::as_of(policy.table, snapshot.get());
+        let cold = || tree.leaves.iter().filter(|leaf| leaf.is_cold);
+        let deltas = cold().filter(|leaf| leaf.heap_bytes() > 0).map(open_delta).collect::<Result<Vec<_>>>()?;
+        let destination = Destination::of(policy)?;
+        let goal = Goal { policy, layout: destination.layout(), purge_before: Timestamp::now() };
+
+        let mut fingerprint = blake3::Hasher::new();
+        let definition = (destination.layout(), destination.sort_by(), destination.store.url());
+        fingerprint.update(&serde_json::to_vec(&definition).expect("JSON"));
+        let mut lists = Vec::new();
+        for leaf in cold() {
+            let Some(list) = files_of(leaf, snapshot.get())? else { continue };
+            if !list.files.iter().all(|file| goal.is_readable(leaf.oid, &list, file)) {
+                return Err(postponed(leaf.oid, "its files to be rewritten for the table's new columns"));
+            }
+            let deleted: Vec<_> = list.files.iter().map(|file| list.deleted_rows(file, snapshot.get(), None)).collect();
+            for (file, deleted) in list.files.iter().zip(&deleted) {
+                // A file's deleted rows only ever grow, so their number stands for them.
+                fingerprint.update(file.data.path.as_bytes()).update(&deleted.len().to_le_bytes());
+            }
+            lists.push((list, deleted));
+        }
+        let mut survey = Self { snapshot, destination, lists, deltas, delta_rows: 0, fingerprint: Vec::new() };
+        survey.delta_rows = locks::yielding(survey.locks(), || {
+            identify_delta_rows(&survey.destination, &survey.deltas, survey.snapshot.get(), &mut fingerprint)
+        })?;
+        survey.fingerprint = fingerprint.finalize().as_bytes().to_vec();
+        Ok(survey)
+    }
+
+    fn locks(&self) -> Vec<(Oid, LockMode)> {
+        self.deltas.iter().map(|delta| (delta.get().oid(), LockMode::AccessShare)).collect()
+    }
+
+    /// `files` are those with the deltas' rows.
+    fn state(&self, policy: &Policy, mut files: Vec<PublishedFile>) -> Result<TableState> {
+        for (file, deleted) in self.lists.iter().flat_map(|(list, deleted)| list.files.iter().zip(deleted)) {
+            let reader = (!deleted.is_empty()).then(|| file.reader()).transpose()?;
+            files.push(PublishedFile { file: file.data.clone(), reader, deleted: deleted.clone() });
+        }
+        let (layout, sort_by) = (self.destination.layout(), self.destination.sort_by());
+        Ok(TableState {
+            uuid: policy.directory,
+            fields: layout.fields(),
+            last_field_id: layout.last_field_id,
+            sort_by,
+            files,
+        })
+    }
 }
 
 fn open_delta(leaf: &Leaf) -> Result<OpenRelation> {

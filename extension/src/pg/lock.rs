@@ -110,6 +110,12 @@ pub fn try_lock_relation(oid: Oid, mode: LockMode) -> bool {
     unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as i32) }
 }
 
+/// Makes every backend read a relation's definition again once this transaction commits.
+pub fn announce_change(oid: Oid) {
+    // SAFETY: PostgreSQL checks that the relation exists.
+    unsafe { pg_sys::CacheInvalidateRelcacheByRelid(oid) };
+}
+
 /// Waits for the end of the transaction that holds a row.
 pub fn wait_for_transaction(xid: TransactionId, table: Relation, row: Tid) {
     // SAFETY: the relation is open; it and the row only appear in messages.

@@ -4,6 +4,9 @@ use std::ffi::{CStr, CString, c_char};
 
 use pgrx::pg_sys::{self, Oid};
 
+/// The most bytes that a name can have.
+pub const LONGEST: usize = 63;
+
 /// # Safety
 /// `text` is null or a NUL-terminated string.
 pub unsafe fn owned_text(text: *const c_char) -> Option<String> {
@@ -73,4 +76,13 @@ pub fn with_class<T>(relation: Oid, read: impl FnOnce(&pg_sys::FormData_pg_class
 pub fn access_method(name: &CStr) -> Oid {
     // SAFETY: a cache lookup by a valid string.
     unsafe { pg_sys::get_am_oid(name.as_ptr(), true) }
+}
+
+/// Whether a relation or a type in the table's schema has this name.
+pub fn is_taken(table: Oid, name: &str) -> bool {
+    let query = "
+        SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = t.relnamespace AND relname = $2::name)
+            OR EXISTS (SELECT FROM pg_type WHERE typnamespace = t.relnamespace AND typname = $2::name AND typelem = 0)
+        FROM pg_class t WHERE oid = $1";
+    super::spi::value(query, &[&table, &name]) == Some(true)
 }

@@ -77,3 +77,33 @@ pub fn report_activity(activity: &str) {
     // SAFETY: the text is copied.
     unsafe { pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, c_text(activity).as_ptr()) };
 }
+
+pub fn host_name() -> String {
+    let mut name = [0; 256];
+    // SAFETY: the buffer's last byte stays NUL.
+    unsafe {
+        libc::gethostname(name.as_mut_ptr(), name.len() - 1);
+        super::names::owned_text(name.as_ptr()).unwrap_or_default()
+    }
+}
+
+/// The timeline that the server writes, or on a standby the one that it replays.
+pub fn timeline() -> u32 {
+    super::unbound! {
+        fn GetWALInsertionTimeLine() -> u32;
+        fn GetXLogReplayRecPtr(timeline: *mut u32) -> u64;
+    }
+    let mut replayed = 0;
+    // SAFETY: both read shared state, the first only after recovery.
+    unsafe { if is_standby() { (GetXLogReplayRecPtr(&mut replayed), replayed).1 } else { GetWALInsertionTimeLine() } }
+}
+
+/// Has `callback` run when the process ends, while it still has shared memory.
+pub fn before_exit(callback: fn()) {
+    unsafe extern "C-unwind" fn call(_code: c_int, callback: pg_sys::Datum) {
+        // SAFETY: the argument is the function that was passed below.
+        unsafe { std::mem::transmute::<usize, fn()>(callback.value())() }
+    }
+    // SAFETY: only registers it.
+    unsafe { pg_sys::before_shmem_exit(Some(call), (callback as usize).into()) };
+}

@@ -15,6 +15,7 @@ pub struct Shared {
     /// For each worker that may run, when its database next needs it.
     pub next_visits: [AtomicI64; 3],
     pub launcher_pid: AtomicI32,
+    pub passes: [crate::pass::progress::Slot; 64],
 }
 
 static mut SHARED: *const Shared = std::ptr::null();

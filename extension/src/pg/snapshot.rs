@@ -146,6 +146,10 @@ impl FullXid {
         Self(next.saturating_add_signed(xid.into_inner().wrapping_sub(next as u32).cast_signed().into()))
     }
 
+    pub fn following(self) -> Self {
+        Self(self.0 + 1)
+    }
+
     pub fn short(self) -> TransactionId {
         TransactionId::from_inner(self.0 as u32)
     }

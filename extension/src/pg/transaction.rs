@@ -112,6 +112,11 @@ pub fn as_owner<T>(owner: Oid, body: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `body` as the role that `initdb` made. It must evaluate nothing that a user wrote.
+pub fn as_superuser<T>(body: impl FnOnce() -> T) -> T {
+    as_owner(Oid::from_u32(10), body)
+}
+
 pub fn current_user() -> Oid {
     // SAFETY: only reads this backend's state.
     unsafe { pg_sys::GetUserId() }

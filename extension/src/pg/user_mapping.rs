@@ -29,6 +29,12 @@ pub fn changes() -> u64 {
     CHANGES.get()
 }
 
+/// Makes [`changes`] grow in every backend once this transaction commits.
+pub fn announce_change() {
+    // SAFETY: only queues a message.
+    unsafe { pg_sys::CacheInvalidateCatalog(pg_sys::UserMappingRelationId) };
+}
+
 pub struct MappingOption {
     pub server: &'static CStr,
     pub name: &'static CStr,

@@ -24,10 +24,16 @@ pub trait FromSql: Sized {
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
-    const UNIX_MICROS_AT_2000: i64 = 946_684_800_000_000;
+    pub const MIN: Self = Self(i64::MIN);
+    pub const MAX: Self = Self(i64::MAX);
+    pub const UNIX_MICROS_AT_2000: i64 = 946_684_800_000_000;
 
     pub fn now() -> Self {
         chrono::Utc::now().into()
+    }
+
+    pub fn ago(age: std::time::Duration) -> Self {
+        (chrono::Utc::now() - age).into()
     }
 
     pub fn utc(self) -> chrono::DateTime<chrono::Utc> {

@@ -1,5 +1,6 @@
 //! Opens locations with the right secret and settings, and decides who may choose one.
 
+pub mod ownership;
 mod secrets;
 
 use std::time::Duration;

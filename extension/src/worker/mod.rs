@@ -100,5 +100,6 @@ fn visit(transactions: &Transactions) -> Result<Option<Timestamp>> {
                 .report_as(PgLogLevel::WARNING),
         }
     }
+    pass::sweep_abandoned(transactions)?;
     Ok(transactions.run(timetable)?.first().map(|&(time, _)| time))
 }

@@ -30,7 +30,9 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Until the transaction ends, no sweep takes what is written here for an orphan, and the directory does not move.
     pub fn of(policy: &Policy) -> Result<Self> {
+        Directory::writers(policy.directory).lock(LockMode::RowExclusive).keep_until_commit();
         Ok(Self {
             store: Directory::get(policy.directory).open()?,
             current: CurrentLayout::of(policy)?,

@@ -10,6 +10,7 @@ use pgrx::pg_sys::{CommandId, Oid, SubTransactionId};
 use roaring::RoaringTreemap;
 
 use super::export::{Destination, RowExport, rows_per_page};
+use crate::catalog::directory::Directory;
 use crate::catalog::policy::Policy;
 use crate::catalog::storage::{FileSource, Storage};
 use crate::cold::{ROW_ID_LIMIT, tid_of};
@@ -19,6 +20,7 @@ use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::slot::Slot;
 use crate::pg::snapshot::FullXid;
 use crate::pg::{heap, lock, predicate, replication, transaction};
+use crate::stores::ownership;
 
 /// What a command writes to a leaf's delta before it tries to stream.
 const DELTA_BYTES: u64 = 16 << 20;
@@ -97,7 +99,13 @@ fn start(leaf: Relation, subtransaction: SubTransactionId) -> Result<Option<Stre
         let Some(oldest) = oldest.filter(|_| !transaction::is_parallel()) else { return Ok(None) };
         oldest.finish()?;
     }
+    let Some(_not_moving) = Directory::writers(policy.directory).try_lock(LockMode::RowExclusive) else {
+        return Ok(None);
+    };
     let destination = Destination::of(&policy)?;
+    if !ownership::establish(&Directory::get(policy.directory), &destination.store)?.is_this_server() {
+        return Ok(None);
+    }
     let first_row_id = Storage::find(leaf).map_or(0, |storage| storage.next_row_id);
     let export = RowExport::start(&destination, leaf.oid(), destination.options(Some(leaf), first_row_id)?)?;
     Ok(Some(Stream { destination, export }))
