@@ -183,7 +183,7 @@ pub unsafe extern "C-unwind" fn next(
 pub unsafe extern "C-unwind" fn analyze_next_block(
     scan: TableScanDesc,
     block: pg_sys::BlockNumber,
-    _: pg_sys::BufferAccessStrategy,
+    _strategy: pg_sys::BufferAccessStrategy,
 ) -> bool {
     // SAFETY: the scan is open.
     unsafe { Scan::sampler(scan) }.enter(block);

@@ -193,3 +193,14 @@ pub unsafe fn hot_blocking_columns(table: pg_sys::Relation) -> *mut *mut pg_sys:
         return &raw mut (*table).rd_hotblockingattr;
     }
 }
+
+/// The same in every version, but pgrx binds it only for 18.
+pub const XLOG_HEAP_INPLACE: u8 = 0x70;
+
+/// The body of that WAL record, for a change that invalidates no cache.
+pub fn in_place_record(offset: pg_sys::OffsetNumber) -> impl Sized {
+    #[cfg(feature = "pg18")]
+    return pg_sys::xl_heap_inplace { offnum: offset, ..Default::default() };
+    #[cfg(not(feature = "pg18"))]
+    return offset;
+}

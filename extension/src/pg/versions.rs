@@ -155,8 +155,7 @@ pub fn overwrite_tail(table: Oid, place: Tid, tail: &[u8], is_allowed: impl FnOn
         let data = tuple.t_data.cast::<u8>().add(header_length);
         let length = tuple.t_len as usize - header_length;
         let start = length.checked_sub(tail.len()).expect("a tail within the tuple");
-        let mut change: pg_sys::xl_heap_inplace = std::mem::zeroed();
-        change.offnum = place.offset;
+        let mut change = compat::in_place_record(place.offset);
         pg_sys::CritSectionCount += 1;
         data.add(start).copy_from_nonoverlapping(tail.as_ptr(), tail.len());
         pg_sys::MarkBufferDirty(page.buffer);
@@ -164,7 +163,7 @@ pub fn overwrite_tail(table: Oid, place: Tid, tail: &[u8], is_allowed: impl FnOn
         pg_sys::XLogRegisterData((&raw mut change).cast(), size_of_val(&change) as _);
         pg_sys::XLogRegisterBuffer(0, page.buffer, pg_sys::REGBUF_STANDARD as u8);
         pg_sys::XLogRegisterBufData(0, data.cast(), length as _);
-        let position = pg_sys::XLogInsert(pg_sys::RmgrIds::RM_HEAP_ID as u8, pg_sys::XLOG_HEAP_INPLACE as u8);
+        let position = pg_sys::XLogInsert(pg_sys::RmgrIds::RM_HEAP_ID as u8, compat::XLOG_HEAP_INPLACE);
         (*contents.cast::<pg_sys::PageHeaderData>()).pd_lsn =
             pg_sys::PageXLogRecPtr { xlogid: (position >> 32) as u32, xrecoff: position as u32 };
         pg_sys::CritSectionCount -= 1;
