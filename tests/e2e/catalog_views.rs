@@ -53,13 +53,20 @@ fn a_monitor_sees_the_state_of_every_table() {
 fn the_extensions_own_tables_are_closed_to_other_roles() {
     let db = cold_parcel("CREATE ROLE clerk LOGIN");
     let clerk = db.connect_as("clerk");
-    let tables =
-        db.rows("SELECT oid::regclass FROM pg_class WHERE relnamespace = 'coldfront'::regnamespace AND relkind = 'm'");
+    let tables = db.rows(
+        "SELECT oid::regclass FROM pg_class WHERE relnamespace = 'coldfront'::regnamespace AND relkind IN ('r', 'm')",
+    );
     assert!(!tables.is_empty());
     for table in tables {
-        let read = clerk.attempt(&format!("TABLE {table}"));
-        assert!(read.values.is_empty(), "{table} shows {read}");
-        clerk.fails(&format!("DELETE FROM {table}"), "42501");
-        db.fails(&format!("REFRESH MATERIALIZED VIEW {table} WITH NO DATA"), "42809");
+        clerk.fails(&format!("TABLE {table}"), "42501");
+    }
+}
+
+#[test]
+fn a_dropped_table_leaves_the_views() {
+    let db = cold_parcel("");
+    db.run("DROP TABLE parcel");
+    for view in ["tables", "partitions", "files", "iceberg_tables"] {
+        assert_eq!(db.number(&format!("SELECT count(*) FROM coldfront.{view}")), 0, "{view}");
     }
 }

@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod bulk_loads;
 mod catalog_views;
 mod conformance;
 mod cutover;
@@ -10,10 +11,12 @@ mod ddl;
 mod faults;
 mod fixtures;
 mod flushing;
+mod iceberg_tables;
 mod isolation;
 mod keys;
 mod lifecycle;
 mod object_stores;
+mod out_of_range;
 mod parquet_files;
 mod passes;
 mod pruning;
@@ -21,7 +24,9 @@ mod publishing;
 mod registration;
 mod secrets;
 mod self_test;
+mod stress;
 mod tier_views;
 mod traps;
 mod types;
 mod warehouse;
+mod worker;

@@ -86,3 +86,33 @@ fn skipping_agrees_with_postgresql_on_awkward_values() {
         }
     }
 }
+
+#[test]
+fn a_nested_loop_prunes_for_each_outer_row() {
+    let db = readings(20_000);
+    db.run("CREATE TABLE wanted (id int); INSERT INTO wanted VALUES (5), (45000), (NULL); ANALYZE wanted");
+    let join = "SELECT id, token FROM wanted JOIN reading USING (id) ORDER BY 1";
+    db.run("SET enable_hashjoin = off; SET enable_mergejoin = off");
+    assert_eq!(db.rows(join), ["5|79190", "45000|707864"]);
+    let counted = db.analyze(join);
+    assert_eq!(counted("Files Read"), 2, "{}", db.plan(join));
+}
+
+#[test]
+fn row_groups_pages_and_columns_are_skipped() {
+    let db = readings(300_000);
+    let whole = db.analyze("SELECT * FROM reading_1 WHERE id >= 0");
+    assert!(whole("Row Groups Read") > 1 && whole("Row Groups Skipped") == 0);
+
+    let narrow = db.analyze("SELECT id FROM reading_1 WHERE id >= 0");
+    assert!(narrow("Bytes Read") * 3 < whole("Bytes Read"), "other columns were read");
+
+    let point = db.analyze("SELECT * FROM reading_1 WHERE id = 350000");
+    assert_eq!((point("Row Groups Read"), point("Row Groups Skipped")), (1, whole("Row Groups Read") - 1));
+    assert!(point("Bytes Read") * 2 < whole("Bytes Read") / whole("Row Groups Read"), "other pages were read");
+
+    // Tokens are even and span every row group, so only a Bloom filter can rule out an odd one.
+    let probes = (0..10).map(|n| db.analyze(&format!("SELECT * FROM reading_1 WHERE token = {}", 900_001 + 2 * n)));
+    let read: u64 = probes.map(|counted| counted("Row Groups Read")).sum();
+    assert!(read < 2 * whole("Row Groups Read"), "ten absent keys read {read} row groups");
+}

@@ -54,3 +54,34 @@ fn rows_changed_during_their_export_become_position_deletes() {
     assert!(!db.iceberg("parcel", "id").delete_files.is_empty());
     db.assert_iceberg_agrees("parcel", PARCEL_COLUMNS);
 }
+
+#[test]
+fn pyiceberg_prunes_by_our_bounds_and_loses_no_row() {
+    // Longer than a bound may be, so the upper bound is cut and rounded up.
+    let long = "z".repeat(80);
+    let db = cold_parcel(&format!(
+        "ALTER TABLE parcel ADD fee numeric(8, 2), ADD score float8, ADD due date;
+         UPDATE parcel SET fee = (id - 2) * 1.25, score = id, due = date '1969-12-29' + id;
+         UPDATE parcel SET score = 'NaN' WHERE id = 2;
+         UPDATE parcel SET depot = '{long}' WHERE id = 1"
+    ));
+    for (filter, ids, files) in [
+        ("id = 3", "3", 1),
+        ("id > 3", "", 0),
+        ("sent < '2021-01-20T00:00:00+00:00'", "1", 1),
+        ("sent >= '2021-01-20T00:00:00+00:00'", "2,3", 2),
+        ("depot = 'South'", "2", 1),
+        (&format!("depot = '{long}'"), "1", 1),
+        ("kg IS NULL", "3", 1),
+        ("fee < 0.00", "1", 1),
+        ("fee >= 1.25", "3", 1),
+        ("score < 2.0", "1", 1),
+        ("due < '1970-01-01'", "1,2", 1),
+    ] {
+        let scan = db.iceberg_with("parcel", "id", filter, &[]);
+        assert_eq!((scan.rows.join(",").as_str(), scan.files.len()), (ids, files), "{filter}");
+    }
+    // Only the plan is ours to get right: pyarrow then loses the row by Parquet's bounds, as it does in its own files.
+    let january = db.rows("SELECT path FROM coldfront.files WHERE partition_name = 'parcel_jan'::regclass");
+    assert_eq!(db.iceberg_with("parcel", "id", "score IS NAN", &[]).files, january);
+}

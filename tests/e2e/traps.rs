@@ -1,6 +1,7 @@
 //! Places where PostgreSQL assumes that a table's rows are all in its heap and all in its indexes.
 
-use crate::fixtures::{cold_parcel, more_parcels, parcel_twin};
+use crate::fixtures::{cold_parcel, hot_parcel, more_parcels, parcel_twin};
+use crate::harness::Database;
 
 const DEFERRED_KEY: &str = "ALTER TABLE parcel_jan ADD UNIQUE (kg) DEFERRABLE INITIALLY DEFERRED";
 const DEFERRED_DUPLICATE: &str = "BEGIN; INSERT INTO parcel VALUES (5, '2021-01-06', 'west', 10)";
@@ -184,4 +185,36 @@ fn a_flush_keeps_a_fast_default_in_rows_stored_elsewhere() {
         "SELECT (kept).lane FROM keepsake; TABLE parcel;
          SELECT attmissingval::text FROM pg_attribute WHERE attrelid = 'parcel_jan'::regclass AND attname = 'lane'",
     );
+}
+
+#[test]
+fn a_unique_check_waits_for_no_lock_while_it_holds_an_index_page() {
+    let db = cold_parcel(DEFERRED_KEY);
+    let lock_the_catalog = db.value(
+        "SELECT string_agg(format('REINDEX TABLE %s', oid::regclass), '; ') FROM pg_class
+         WHERE relnamespace = 'coldfront'::regnamespace AND relhasindex",
+    );
+    db.run(DEFERRED_DUPLICATE);
+    let locker = db.connect();
+    locker.send(&format!("BEGIN; {lock_the_catalog}"));
+    locker.is_blocked();
+    // A wait under a page lock could not be interrupted, and would never time out.
+    db.run("SET LOCAL lock_timeout = '50ms'");
+    let check = db.attempt("SET CONSTRAINTS ALL IMMEDIATE");
+    assert!(matches!(check.sqlstate(), Some("23505" | "55P03")), "{check}");
+}
+
+#[test]
+fn unlogged_and_temporary_tables_cannot_be_cold() {
+    let db = hot_parcel("");
+    db.register("parcel");
+    db.run("ALTER TABLE parcel_jan SET UNLOGGED");
+    db.refuses("CALL coldfront.archive_partition('parcel_jan')").mentions("nlogged");
+    db.run("CALL coldfront.archive_partition('parcel_feb')");
+    db.fails("ALTER TABLE parcel_feb SET UNLOGGED", "0A000");
+    assert_eq!(db.cold_leaves("parcel"), ["parcel_feb"]);
+
+    let db = Database::new();
+    db.fails("CREATE UNLOGGED TABLE t (n int) USING iceberg", "0A000");
+    db.fails("CREATE TEMP TABLE t (n int) USING iceberg", "0A000");
 }
