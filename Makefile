@@ -8,7 +8,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup python stores install stage lint test e2e
+.PHONY: build setup python stores install stage lint test e2e demo psql bench upstream-tests compare-upstream
 
 ENV := . scripts/env.sh &&
 # One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
@@ -44,3 +44,19 @@ test: stage python stores
 
 e2e: stage python stores
 	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(T)
+
+demo: stage python
+	@scripts/demo.sh run
+
+psql: stage
+	@scripts/demo.sh psql
+
+bench: stage python
+	@$(ENV) cargo test $(CARGO_FLAGS) --bench bench -- $(T)
+
+upstream-tests:
+	@scripts/setup.sh upstream
+	@$(ENV) $(MAKE) --no-print-directory compare-upstream PG_CONFIG="$$UPSTREAM_PREFIX/bin/pg_config"
+
+compare-upstream: stage
+	@$(ENV) cargo test $(CARGO_FLAGS) --test upstream -- $(T)
