@@ -7,7 +7,7 @@ use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
 
 use super::options::{self, TableOption};
-use super::{guards, views};
+use super::{clamping, guards, views};
 use crate::catalog::layout::CurrentLayout;
 use crate::catalog::policy::{OutOfRange, Policy, RestoredLeaf};
 use crate::pg::error::{Error, Result};
@@ -59,7 +59,7 @@ pub(super) fn finish_creating(table: Oid, options: &[TableOption], is_filled: bo
     let Some(policy) = Policy::find(table) else { return Ok(()) };
     management::add_guards(&policy)?;
     if is_filled && policy.out_of_range_values == OutOfRange::Clamp {
-        guards::clamp_rows(table)?;
+        clamping::clamp_columns(table, |_| true)?;
     }
     guards::unvalidated(table)?.iter().try_for_each(|guard| guards::validate(table, guard))
 }

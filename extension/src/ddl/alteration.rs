@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
 
-use super::{adoption, guards, options, views, widening};
-use crate::catalog::policy::Policy;
+use super::{adoption, clamping, guards, options, views, widening};
+use crate::catalog::policy::{OutOfRange, Policy};
 use crate::cold;
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::relation::{LockMode, Relation};
@@ -37,7 +37,7 @@ impl Alteration {
                 Change::AddConstraint(name) if name.starts_with(guards::PREFIX) => {
                     guards::drop_where(table, |guard| guard.name == *name);
                 }
-                Change::AddTrigger(name) if name == guards::CLAMP_TRIGGER => guards::set_clamp_trigger(table, false),
+                Change::AddTrigger(name) if name == clamping::TRIGGER => clamping::drop_trigger(table),
                 Change::Attach(partition) => prepare_attaching(table, *partition)?,
                 Change::Inherit(parent) => guards::copy(*parent, table)?,
                 _ => {}
@@ -64,16 +64,12 @@ impl Alteration {
         for &(table, lost_views) in &self.reshaped {
             adoption::follow_columns(table, lost_views)?;
         }
+        let new_columns: Vec<_> = changes.iter().filter_map(Change::added_column).collect();
+        if !new_columns.is_empty() {
+            self.follow_new_columns(&new_columns, &rewritten)?;
+        }
         for change in changes {
             match change {
-                Change::AddColumn(_) if class::kind(self.table) == Some(pg_sys::RELKIND_COMPOSITE_TYPE) => {
-                    users_of_composites().into_iter().try_for_each(|table| adoption::follow_columns(table, false))?;
-                }
-                Change::AddColumn(column) => {
-                    for leaf in self.reshaped.iter().flat_map(|&(table, _)| class::with_descendants(table)) {
-                        guards::check_new_column(leaf, column, rewritten.contains(&leaf))?;
-                    }
-                }
                 Change::Detach(partition) => adoption::follow_detached(*partition, self.table)?,
                 Change::AccessMethod => adoption::follow_access_method(self.table)?,
                 Change::Options(changed) => options::alter(self.table, changed)?,
@@ -81,6 +77,21 @@ impl Alteration {
             }
         }
         Ok(())
+    }
+
+    /// Applies `out_of_range_values` to what the columns' defaults have put in the existing rows.
+    fn follow_new_columns(&self, columns: &[&str], rewritten: &[Oid]) -> Result<()> {
+        if class::kind(self.table) == Some(pg_sys::RELKIND_COMPOSITE_TYPE) {
+            return users_of_composites().into_iter().try_for_each(|table| adoption::follow_columns(table, false));
+        }
+        for leaf in self.reshaped.iter().flat_map(|&(table, _)| class::with_descendants(table)) {
+            columns.iter().try_for_each(|column| guards::check_new_column(leaf, column, rewritten.contains(&leaf)))?;
+        }
+        match Policy::find(self.table).map(|policy| policy.out_of_range_values) {
+            Some(OutOfRange::Clamp) => clamping::clamp_new_columns(self.table, columns, !rewritten.is_empty()),
+            Some(OutOfRange::Keep) => clamping::keep_new_columns(self.table, columns),
+            _ => Ok(()),
+        }
     }
 }
 

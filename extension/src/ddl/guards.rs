@@ -1,29 +1,26 @@
-//! Keeps values that Iceberg has no form for out of a table: by check constraints that refuse them, or by a trigger
-//! that clamps them.
+//! Keeps values that Iceberg has no form for out of a table: by check constraints that refuse them, or else
+//! through [`clamping`].
 //!
 //! A constraint stays `NOT VALID` on a partitioned table, so that adding it reads no row and any table can be attached.
 //! Each leaf's copy is validated before that leaf is archived.
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::{digest, run, set_validated, validate_constraint};
+use super::{clamping, digest, run, set_validated, stored_columns, stored_type, validate_constraint};
 use crate::cold::{self, ColdFile, LeafFiles};
 use crate::pg::error::{Error, OrRaise, Result, SqlState};
 use crate::pg::memory::Scratch;
 use crate::pg::names::{self, qualified, quoted};
 use crate::pg::relation::{Column, LockMode, OpenRelation, Relation};
-use crate::pg::row_calls::{FunctionCall, TriggerCall};
+use crate::pg::row_calls::FunctionCall;
 use crate::pg::snapshot::ActiveSnapshot;
-use crate::pg::{class, datum, heap, spi, type_info};
-use crate::types::{Clamp, Limits, StoredType, TypeOptions};
+use crate::pg::{class, heap, spi};
+use crate::types::Limits;
 
 pub(super) const PREFIX: &str = "coldfront_guard_";
 
 /// What is left of an identifier after the prefix.
 const LONGEST_SUFFIX: usize = 47;
-
-/// Triggers fire in the order of their names, and this one must see what the others leave.
-pub(super) const CLAMP_TRIGGER: &str = "~coldfront_clamp";
 
 /// A guard that a table has.
 pub(super) struct Guard {
@@ -35,16 +32,16 @@ pub(super) struct Guard {
 
 /// Gives each column that needs one its constraint, and no other column. Takes no strong lock if that is so already.
 pub fn add(table: Oid) -> Result<()> {
-    set_clamp_trigger(table, false);
+    clamping::drop_trigger(table);
     let mut missing = Vec::new();
     for column in stored_columns(table) {
-        if Limits::of(&stored_type(&column)?)?.is_some() {
+        if limits(&column)?.is_some() {
             missing.push(column);
         }
     }
     for guard in of(table) {
         match missing.iter().position(|column| column.number == guard.column) {
-            Some(position) => rename(table, &guard, &name_for(&missing.remove(position).name)),
+            Some(position) => rename(table, &guard, &missing.remove(position).name),
             None => drop_guard(table, &guard),
         }
     }
@@ -57,24 +54,13 @@ pub fn add(table: Oid) -> Result<()> {
 /// Replaces the constraints with the trigger that clamps. Takes no strong lock if that is so already.
 pub fn add_clamp(table: Oid) -> Result<()> {
     drop_where(table, |_| true);
-    set_clamp_trigger(table, !clamps(stored_columns(table))?.is_empty());
-    Ok(())
-}
-
-/// Has the trigger clamp the rows that were written before it was there.
-pub(super) fn clamp_rows(table: Oid) -> Result<()> {
-    let columns: Vec<_> = clamps(stored_columns(table))?.iter().map(|(column, _)| quoted(&column.name)).collect();
-    let tests: Vec<_> = columns.iter().map(|column| format!("coldfront.needs_clamping({column})")).collect();
-    if let Some(any) = columns.first() {
-        spi::execute(&format!("UPDATE {} SET {any} = {any} WHERE {}", qualified(table), tests.join(" OR ")), &[]);
-    }
-    Ok(())
+    clamping::add_trigger(table)
 }
 
 /// Drops the constraints and the trigger.
 pub fn remove(table: Oid) -> Result<()> {
     drop_where(table, |_| true);
-    set_clamp_trigger(table, false);
+    clamping::drop_trigger(table);
     Ok(())
 }
 
@@ -100,7 +86,7 @@ pub fn validate(leaf: Oid, name: &str) -> Result<()> {
 
 /// Reads no file: a value that one holds is storable, or it would not be there.
 fn all_rows_pass(leaf: Relation, column: &Column) -> Result<bool> {
-    let Some(limits) = Limits::of(&stored_type(column)?)? else { return Ok(true) };
+    let Some(limits) = limits(column)? else { return Ok(true) };
     if let Some(list) = cold::is_cold(leaf).then(|| LeafFiles::current(leaf)).transpose()?.flatten()
         && list.files.iter().any(|file| file.column(column.number).is_none() && has_live_rows(&list, file))
         && let Some(value) = list.value_in_older_files(leaf.columns(), column)?
@@ -130,7 +116,7 @@ pub(super) fn check_new_column(leaf: Oid, column: &str, was_rewritten: bool) -> 
     let relation = OpenRelation::open(leaf, LockMode::None);
     let columns = relation.get().columns();
     let column = columns.get(guard.column).expect("a guard goes with its column");
-    let passes = match (was_rewritten, Limits::of(&stored_type(&column)?)?) {
+    let passes = match (was_rewritten, limits(&column)?) {
         (false, Some(limits)) => columns.value_in_older_rows(column.number).is_none_or(|value| limits.allow(value)),
         _ => all_rows_pass(relation.get(), &column)?,
     };
@@ -202,68 +188,34 @@ pub(super) fn drop_where(table: Oid, is_unwanted: impl Fn(&Guard) -> bool) {
     of(table).iter().filter(|guard| is_unwanted(guard)).for_each(|guard| drop_guard(table, guard));
 }
 
-fn rename(table: Oid, guard: &Guard, name: &str) {
-    if guard.name != name && !guard.is_inherited {
-        run(&format!("ALTER TABLE {} RENAME CONSTRAINT {} TO {}", qualified(table), quoted(&guard.name), quoted(name)));
+fn rename(table: Oid, guard: &Guard, column: &str) {
+    let name = name_for(column);
+    if guard.name == name || guard.is_inherited {
+        return;
+    }
+    // PostgreSQL renames no constraint of a typed table.
+    if names::with_class(table, |class| class.reloftype) == Some(Oid::INVALID) {
+        run(&format!(
+            "ALTER TABLE {} RENAME CONSTRAINT {} TO {}",
+            qualified(table),
+            quoted(&guard.name),
+            quoted(&name)
+        ));
+    } else {
+        drop_guard(table, guard);
+        add_guard(table, &name, column);
     }
 }
 
-pub(super) fn set_clamp_trigger(table: Oid, wanted: bool) {
-    let query = "SELECT tgparentid <> 0 FROM pg_trigger WHERE tgrelid = $1 AND tgname = $2";
-    let (trigger, name) = (quoted(CLAMP_TRIGGER), qualified(table));
-    match (spi::value(query, &[&table, &CLAMP_TRIGGER]), wanted) {
-        (None, true) => run(&format!(
-            "CREATE TRIGGER {trigger} BEFORE INSERT OR UPDATE ON {name} FOR EACH ROW EXECUTE FUNCTION coldfront.clamp_row()"
-        )),
-        (Some(false), false) => run(&format!("DROP TRIGGER {trigger} ON {name}")),
-        _ => {}
-    }
-}
-
-fn stored_columns(table: Oid) -> Vec<Column> {
-    let table = OpenRelation::open(table, LockMode::AccessShare);
-    table.get().columns().iter().filter(|column| column.is_stored).collect()
-}
-
-fn stored_type(column: &Column) -> Result<StoredType> {
-    StoredType::of(column.type_oid, column.typmod, &TypeOptions::default())
-}
-
-fn clamps(columns: impl IntoIterator<Item = Column>) -> Result<Vec<(Column, Clamp)>> {
-    let mut clamps = Vec::new();
-    for column in columns {
-        clamps.extend(Clamp::of(&stored_type(&column)?)?.map(|clamp| (column, clamp)));
-    }
-    Ok(clamps)
+fn limits(column: &Column) -> Result<Option<Limits>> {
+    Limits::of(&stored_type(column.type_oid, column.typmod)?)
 }
 
 /// `coldfront.is_storable(anyelement)`.
 pub fn is_storable(call: FunctionCall) -> bool {
-    let limits = call.cached(|| argument_type(call).and_then(|stored| Limits::of(&stored)).or_raise());
+    let limits = call.cached(|| {
+        let (type_oid, typmod) = call.argument_type();
+        stored_type(type_oid, typmod).and_then(|stored| Limits::of(&stored)).or_raise()
+    });
     limits.as_ref().is_none_or(|limits| limits.allow(call.argument()))
-}
-
-/// `coldfront.needs_clamping(anyelement)`.
-pub fn needs_clamping(call: FunctionCall) -> bool {
-    let clamp = call.cached(|| argument_type(call).and_then(|stored| Clamp::of(&stored)).or_raise());
-    clamp.as_ref().is_some_and(|clamp| clamp.is_needed(call.argument()))
-}
-
-fn argument_type(call: FunctionCall) -> Result<StoredType> {
-    let (type_oid, typmod) = call.argument_type();
-    StoredType::of(type_oid, typmod, &TypeOptions::default())
-}
-
-/// `coldfront.clamp_row()`.
-pub fn clamp_row(trigger: &mut TriggerCall) {
-    let columns = trigger.columns();
-    for (column, clamp) in trigger.call().cached(|| clamps(columns.iter()).or_raise()) {
-        if let Some(value) = trigger.get(column.number).filter(|&value| clamp.is_needed(value)) {
-            let clamped = clamp.apply(value);
-            if type_info::is_domain(column.type_oid) {
-                datum::check_domain(clamped, column.type_oid);
-            }
-            trigger.set(column.number, clamped);
-        }
-    }
 }

@@ -4,6 +4,7 @@
 
 mod adoption;
 mod alteration;
+pub mod clamping;
 pub mod guards;
 pub mod hook;
 pub mod options;
@@ -16,8 +17,11 @@ use pgrx::pg_sys::Oid;
 
 pub use adoption::stop_managing;
 
+use crate::pg::error::Result;
 use crate::pg::names::{qualified, quoted};
+use crate::pg::relation::{Column, LockMode, OpenRelation};
 use crate::pg::{spi, transaction};
+use crate::types::{StoredType, TypeOptions};
 
 thread_local! {
     /// Set while a statement of ours runs, which the hook does not follow.
@@ -51,6 +55,16 @@ fn validate_constraint(leaf: Oid, name: &str) {
 fn set_validated(leaf: Oid, name: &str, is_validated: bool) {
     let statement = "UPDATE pg_constraint SET convalidated = $3 WHERE conrelid = $1 AND conname = $2::name";
     transaction::as_superuser(|| spi::execute(statement, &[&leaf, &name, &is_validated]));
+}
+
+fn stored_columns(table: Oid) -> Vec<Column> {
+    let table = OpenRelation::open(table, LockMode::AccessShare);
+    table.get().columns().iter().filter(|column| column.is_stored).collect()
+}
+
+/// No option changes which values a type can store.
+fn stored_type(type_oid: Oid, typmod: i32) -> Result<StoredType> {
+    StoredType::of(type_oid, typmod, &TypeOptions::default())
 }
 
 /// The start of the BLAKE3 hash of a name that is too long to be part of another.

@@ -6,7 +6,7 @@ use pgrx::{Internal, pg_extern, pg_func_extra};
 use super::error::{Error, SqlState};
 use super::list;
 use super::relation::{Columns, Relation};
-use crate::ddl::guards;
+use crate::ddl::{clamping, guards};
 
 #[pg_extern]
 fn is_storable(fcinfo: FunctionCallInfo) -> bool {
@@ -14,14 +14,14 @@ fn is_storable(fcinfo: FunctionCallInfo) -> bool {
 }
 
 #[pg_extern]
-fn needs_clamping(fcinfo: FunctionCallInfo) -> bool {
-    guards::needs_clamping(FunctionCall(fcinfo))
+fn clamp_value(fcinfo: FunctionCallInfo) -> Internal {
+    clamping::clamp_value(FunctionCall(fcinfo)).into()
 }
 
 #[pg_extern]
 fn clamp_row(fcinfo: FunctionCallInfo) -> Internal {
     let mut trigger = TriggerCall::before_row(FunctionCall(fcinfo));
-    guards::clamp_row(&mut trigger);
+    clamping::clamp_row(&mut trigger);
     Some(Datum::from(trigger.row)).into()
 }
 

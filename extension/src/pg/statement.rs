@@ -65,6 +65,13 @@ impl Change {
         matches!(self, Self::AddColumn(_) | Self::DropColumn { .. } | Self::ColumnType { .. } | Self::RenameColumn)
     }
 
+    pub fn added_column(&self) -> Option<&str> {
+        match self {
+            Self::AddColumn(column) => Some(column),
+            _ => None,
+        }
+    }
+
     pub fn retyped_column(&self) -> Option<&str> {
         match self {
             Self::ColumnType { column, .. } => Some(column),

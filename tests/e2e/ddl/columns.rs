@@ -194,3 +194,29 @@ fn a_column_that_goes_with_its_type_takes_nothing_else() {
     twin.tiered.flush("parcel");
     assert_eq!(twin.tiered.rows("TABLE parcel_hot"), ["4|2021-03-15 00:00:00+00|east|1"]);
 }
+
+#[test]
+fn a_default_out_of_range_is_clamped_or_kept_in_existing_rows() {
+    for (mode, stored, published) in [("clamp", "9999-12-31|NULL", 3), ("keep", "infinity|{{a}}", 0)] {
+        let db = cold_parcel("");
+        db.run(&format!(
+            r#"ALTER TABLE parcel OPTIONS (SET out_of_range_values '{mode}');
+               ALTER TABLE parcel ADD due date DEFAULT 'infinity', ADD grid text[] COLLATE "C" DEFAULT '{{{{a}}}}';
+               CALL coldfront.archive('parcel')"#
+        ));
+        assert_eq!(db.value("SELECT DISTINCT due, grid FROM parcel"), stored);
+        assert_eq!(db.value("SELECT count(*), min(pg_collation_for(grid)) FROM parcel_cold"), r#"3|"C""#);
+        assert_eq!(db.iceberg("parcel", "id").rows.len(), published);
+    }
+}
+
+#[test]
+fn a_rename_works_while_triggers_are_pending() {
+    let twin = parcel_twin(
+        "CREATE TABLE site (name text PRIMARY KEY); ALTER TABLE parcel ADD site text REFERENCES site INITIALLY DEFERRED",
+    );
+    twin.same(
+        "BEGIN; UPDATE parcel SET site = 'hub'; ALTER TABLE parcel RENAME sent TO posted; INSERT INTO site VALUES ('hub'); COMMIT",
+    );
+    assert_eq!(guards(&twin.tiered, "parcel_jan"), ["posted"]);
+}

@@ -113,3 +113,36 @@ fn what_cannot_be_cold_is_refused() {
         db.fails(statement, "0A000").mentions(reason);
     }
 }
+
+#[test]
+fn changes_reach_it_from_a_parent_or_a_type() {
+    let db = Database::new();
+    db.run(
+        "CREATE TYPE shape AS (n int, due date); CREATE TABLE typed OF shape USING iceberg;
+         CREATE TABLE base (n int, due date); CREATE TABLE child () INHERITS (base) USING iceberg;
+         CREATE TABLE whole (n int, due date) PARTITION BY RANGE (due);
+         CREATE TABLE part PARTITION OF whole FOR VALUES FROM (MINVALUE) TO ('2022-01-01') USING iceberg",
+    );
+    let tables = ["child", "part", "typed"];
+    assert_eq!(managed(&db), tables);
+    for table in tables {
+        db.run(&format!("INSERT INTO {table} VALUES (1, '2021-01-01')"));
+        db.flush(table);
+    }
+    let before = files(&db);
+    db.run(
+        "ALTER TYPE shape ADD ATTRIBUTE seen date CASCADE; ALTER TYPE shape RENAME ATTRIBUTE due TO day CASCADE;
+         ALTER TABLE base ALTER n TYPE bigint; ALTER TABLE base ADD seen date; ALTER TABLE base RENAME due TO day;
+         ALTER TABLE whole ALTER n TYPE bigint; ALTER TABLE whole ADD seen date; ALTER TABLE whole RENAME due TO day;
+         CALL coldfront.archive()",
+    );
+    assert_eq!(files(&db), before);
+    for table in tables {
+        assert_eq!(guards(&db, table), ["day", "seen"]);
+        assert_eq!(db.iceberg(table, "n, day, seen").rows, ["1|2021-01-01|NULL"]);
+    }
+
+    db.tier("whole");
+    assert_eq!(managed(&db), ["child", "typed", "whole"]);
+    db.assert_iceberg_agrees("whole", "*");
+}

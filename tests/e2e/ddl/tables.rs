@@ -20,6 +20,7 @@ fn the_views_and_the_catalog_entry_follow_name_schema_and_owner() {
     assert_eq!(db.value("SELECT table_namespace, table_name FROM coldfront.iceberg_tables"), "depot|packet");
     db.assert_iceberg_agrees("depot.packet", "*");
     assert_eq!(db.value("TABLE heavy"), "2");
+    db.run("REASSIGN OWNED BY clerk TO postgres; DROP ROLE clerk");
 }
 
 #[test]
@@ -95,6 +96,14 @@ fn a_reader_of_a_view_is_not_deadlocked_by_a_new_column() {
 }
 
 #[test]
+fn a_new_partition_is_made_as_on_any_table() {
+    let twin = parcel_twin("");
+    twin.same("CREATE TABLE parcel_far PARTITION OF parcel FOR VALUES FROM ('2999-01-01') TO (MAXVALUE)");
+    assert_eq!(twin.same("SELECT relkind FROM pg_class WHERE oid = 'parcel'::regclass").value(), "p");
+    twin.tiered.fails("INSERT INTO parcel VALUES (5, 'infinity')", "23514").mentions("coldfront_guard_sent");
+}
+
+#[test]
 fn any_table_can_be_attached_and_gets_its_guards() {
     let twin = parcel_twin("");
     twin.same(
@@ -102,7 +111,6 @@ fn any_table_can_be_attached_and_gets_its_guards() {
          CREATE TABLE parcel_old_rest PARTITION OF parcel_old DEFAULT;
          INSERT INTO parcel_old VALUES (1, 'old', '2020-01-01', 0);
          ALTER TABLE parcel ATTACH PARTITION parcel_old FOR VALUES FROM (MINVALUE) TO ('2021-01-01');
-         CREATE TABLE parcel_far PARTITION OF parcel FOR VALUES FROM ('2999-01-01') TO (MAXVALUE);
          CREATE TABLE stranger (id int)",
     );
     twin.same_error("ALTER TABLE parcel ATTACH PARTITION stranger DEFAULT", "42804");

@@ -2,6 +2,7 @@
 
 mod constraints;
 mod drivers;
+mod engine_errors;
 mod lifecycle;
 mod transactions;
 mod wrong_rows;
