@@ -1,0 +1,176 @@
+//! Makes a plain Rust function callable from DuckDB's SQL.
+//!
+//! This goes through the C API itself, because the safe wrappers cost allocations for every vector of every chunk.
+
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use duckdb_neo::connection::{Connection, HasFactory};
+use duckdb_neo::enums::FunctionProperty;
+use duckdb_neo::signature::FunctionParameterKind;
+use duckdb_neo::{AsRaw, ffi};
+
+use super::vector::{Argument, Output, Sink, View, api};
+use super::{Error, Physical};
+use crate::exact::{Declined, Exact};
+
+/// What a statement fails with when a function declines.
+pub(super) const DECLINED: &str = "a value needs PostgreSQL's own function";
+
+/// The [`Kernel`] for a function of [`crate::exact`], named by its path there.
+macro_rules! kernel {
+    ($($path:tt)*) => {
+        $crate::engine::Kernel {
+            path: stringify!($($path)*),
+            body: |invocation| $crate::engine::Function::invoke($crate::exact::$($path)*, invocation),
+        }
+    };
+}
+pub(crate) use kernel;
+
+type Body = for<'a> fn(Invocation<'a>) -> Exact<()>;
+
+/// One of our functions. It is registered when a statement first needs it.
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    pub path: &'static str,
+    pub body: Body,
+}
+
+#[derive(Default)]
+pub struct Signature {
+    pub parameters: Vec<Physical>,
+    pub result: Option<Physical>,
+}
+
+pub enum Invocation<'a> {
+    /// Asks only for the types.
+    Describe(&'a mut Signature),
+    Run(Chunk<'a>),
+}
+
+/// The rows that DuckDB is calling a function for.
+pub struct Chunk<'a>(ffi::duckdb_v2_scalar_function_exec_info_handle, PhantomData<&'a ()>);
+
+/// A Rust function whose parameters and result have physical types.
+pub trait Function<'a, Parameters> {
+    fn invoke(self, invocation: Invocation<'a>) -> Exact<()>;
+}
+
+macro_rules! arity {
+    ($($index:literal $parameter:ident $value:ident),*) => {
+        impl<'a, F, R, $($parameter),*> Function<'a, ($($parameter,)*)> for F
+        where
+            F: Fn($($parameter),*) -> Exact<R>,
+            R: Output,
+            $($parameter: Argument<'a>),*
+        {
+            fn invoke(self, invocation: Invocation<'a>) -> Exact<()> {
+                let call = match invocation {
+                    Invocation::Describe(signature) => {
+                        let parameters = vec![$($parameter::physical()),*];
+                        *signature = Signature { parameters, result: Some(R::physical()) };
+                        return Ok(());
+                    }
+                    Invocation::Run(Chunk(call, _)) => call,
+                };
+                // SAFETY: `call` is the running call of the function that was registered with these very types.
+                let (rows, mut sink, $(mut $value),*) = unsafe {
+                    let rows: u64 = api!(duckdb_v2_scalar_function_exec_get_row_count(call) -> _)?;
+                    let sink = Sink::open(api!(duckdb_v2_scalar_function_exec_get_result(call) -> _)?, rows as usize)?;
+                    (rows as usize, sink, $({
+                        let vector = api!(duckdb_v2_scalar_function_exec_get_arg(call, $index) -> _)?;
+                        (View::open(vector, &$parameter::physical())?, $parameter::Memory::default())
+                    }),*)
+                };
+                for row in 0..rows {
+                    $(let Some($value) = $parameter::read(&$value.0, row, &mut $value.1)? else {
+                        sink.put_null(row)?;
+                        continue;
+                    };)*
+                    self($($value),*)?.write(&mut sink, row)?;
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+arity!(0 A first);
+arity!(0 A first, 1 B second);
+arity!(0 A first, 1 B second, 2 C third);
+
+unsafe extern "C" fn run(
+    call: ffi::duckdb_v2_scalar_function_exec_info_handle,
+    _: ffi::duckdb_v2_context_handle,
+    error: *mut ffi::duckdb_v2_error_info_handle,
+) {
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        // SAFETY: `register` stored the body as the function's user data.
+        let body = unsafe {
+            let address = api!(duckdb_v2_scalar_function_exec_get_user_data(call) -> _)?;
+            std::mem::transmute::<*mut std::ffi::c_void, Body>(address)
+        };
+        body(Invocation::Run(Chunk(call, PhantomData)))
+    }));
+    if !matches!(outcome, Ok(Ok(()))) {
+        // SAFETY: DuckDB passes a place for the error, and copies the text.
+        unsafe {
+            ffi::duckdb_v2_error_info_set_code(*error, ffi::DUCKDB_V2_ERROR::DUCKDB_V2_ERROR_INPUT_INVALID);
+            ffi::duckdb_v2_error_info_set_text(*error, &DECLINED.into());
+        }
+    }
+}
+
+impl Kernel {
+    /// The name in SQL.
+    pub fn name(&self) -> String {
+        let words = self.path.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+        ["cf"].into_iter().chain(words).collect::<Vec<_>>().join("_")
+    }
+
+    pub fn signature(&self) -> Signature {
+        let mut signature = Signature::default();
+        (self.body)(Invocation::Describe(&mut signature)).expect("describing a function cannot fail");
+        signature
+    }
+
+    pub(super) fn register(&self, connection: &Connection) -> Result<(), Error> {
+        let Signature { parameters, result } = self.signature();
+        let types = result.iter().chain(&parameters).map(|physical| physical.logical(connection));
+        let types = types.collect::<Result<Vec<_>, _>>()?;
+        let (factory, name) = (connection.factory()?, self.name());
+        let mut body = ffi::duckdb_v2_opaque { ptr: self.body as *mut _, destroy: None, equals: None };
+        // Some functions take NULL, and some return it for other arguments.
+        let (property, setting) = FunctionProperty::HasSpecialNullHandling(true).into();
+        let kind = FunctionParameterKind::PositionalOnly.into();
+        // SAFETY: The handles outlive these calls, each of which copies what it is given.
+        let registered = unsafe {
+            api!(duckdb_v2_scalar_function_create(factory.get_raw()) -> _).and_then(|mut function| {
+                let mut define = || {
+                    api!(duckdb_v2_scalar_function_set_name(function, &(&name).into()))?;
+                    let signature = api!(duckdb_v2_scalar_function_get_signature(function) -> _)?;
+                    api!(duckdb_v2_function_signature_set_return_type(signature, types[0].get_raw()))?;
+                    for (name, logical) in ["a", "b", "c"].into_iter().zip(&types[1..]) {
+                        let (logical, default) = (logical.get_raw(), std::ptr::null_mut());
+                        api!(duckdb_v2_function_signature_add_parameter(
+                            signature,
+                            &name.into(),
+                            logical,
+                            default,
+                            kind
+                        ))?;
+                    }
+                    api!(duckdb_v2_scalar_function_set_property(function, property, setting))?;
+                    api!(duckdb_v2_scalar_function_set_user_data(function, &mut body))?;
+                    api!(duckdb_v2_scalar_function_set_exec_callback(function, Some(run)))?;
+                    api!(duckdb_v2_connection_register_scalar_function(connection.get_raw(), function))
+                };
+                let outcome = define();
+                ffi::duckdb_v2_scalar_function_destroy(&mut function);
+                outcome
+            })
+        };
+        registered.map_err(|Declined| Error::Engine(format!("could not register function {name}")))
+    }
+}

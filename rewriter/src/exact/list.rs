@@ -1,0 +1,107 @@
+//! Searches in arrays, and percentiles of a group's values.
+
+use std::cmp::Ordering;
+
+use super::{Exact, float, require};
+use crate::engine::{Argument, List};
+
+/// A bit for each outcome of a comparison.
+pub const LESS: i32 = 1;
+pub const EQUAL: i32 = 2;
+pub const GREATER: i32 = 4;
+
+/// `value op ANY (array)`, where the operator holds for the outcomes in `accepted`.
+#[inline]
+pub fn any<'a, T: Argument<'a> + Ord>(value: Option<T>, array: List<'a, T>, accepted: i32) -> Exact<Option<bool>> {
+    let mut answer = Some(false);
+    for element in array {
+        let (Some(value), Some(element)) = (&value, &element?) else {
+            answer = None;
+            continue;
+        };
+        let holds =
+            if accepted == EQUAL { value == element } else { accepted >> (value.cmp(element) as i32 + 1) & 1 == 1 };
+        if holds {
+            return Ok(Some(true));
+        }
+    }
+    Ok(answer)
+}
+
+/// A NULL equals nothing here, so it is never found.
+fn has<'a, T: Argument<'a> + Ord>(array: &List<'a, T>, wanted: Option<T>) -> Exact<bool> {
+    Ok(any(wanted, array.clone(), EQUAL)? == Some(true))
+}
+
+pub fn contains<'a, T: Argument<'a> + Ord>(array: List<'a, T>, mut wanted: List<'a, T>) -> Exact<bool> {
+    wanted.try_fold(true, |so_far, element| Ok(so_far && has(&array, element?)?))
+}
+
+pub fn overlaps<'a, T: Argument<'a> + Ord>(array: List<'a, T>, mut other: List<'a, T>) -> Exact<bool> {
+    other.try_fold(false, |so_far, element| Ok(so_far || has(&array, element?)?))
+}
+
+pub fn equal<'a, T: Argument<'a> + Ord>(left: List<'a, T>, right: List<'a, T>) -> Exact<bool> {
+    let same_length = left.len() == right.len();
+    left.zip(right).try_fold(same_length, |so_far, (left, right)| Ok(so_far && left? == right?))
+}
+
+/// `array_length` and `array_upper`, given the number of elements. An empty array has no dimension.
+pub fn length(elements: i64, dimension: i32) -> Exact<Option<i32>> {
+    Ok((elements > 0 && dimension == 1).then_some(elements as i32))
+}
+
+/// The engine counts negative subscripts from the end, and finds nothing at 0.
+pub fn subscript(index: Option<i32>) -> Exact<i64> {
+    Ok(index.map_or(0, |index| index.max(0).into()))
+}
+
+pub fn slice_bound(bound: i32, lowest: i32) -> Exact<i64> {
+    Ok(bound.max(lowest).into())
+}
+
+fn values<'a, T: Argument<'a>>(group: List<'a, T>) -> Exact<Vec<T>> {
+    let mut values = Vec::with_capacity(group.len());
+    for value in group {
+        values.extend(value?);
+    }
+    Ok(values)
+}
+
+/// The first value with at least `fraction` of the group at or before it.
+fn discrete<T: Copy>(mut values: Vec<T>, fraction: f64, order: impl Fn(&T, &T) -> Ordering) -> Exact<Option<T>> {
+    require((0.0..=1.0).contains(&fraction))?;
+    let index = ((fraction * values.len() as f64).ceil() as usize).saturating_sub(1);
+    Ok((!values.is_empty()).then(|| *values.select_nth_unstable_by(index, order).1))
+}
+
+fn float_order(left: &f64, right: &f64) -> Ordering {
+    left.partial_cmp(right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
+}
+
+fn floats(group: Option<List<'_, f64>>) -> Exact<Vec<f64>> {
+    let values = group.map_or(Ok(Vec::new()), values)?;
+    values.iter().try_for_each(|value| float::unambiguous(*value).map(drop))?;
+    Ok(values)
+}
+
+pub fn percentile_disc<'a, T: Argument<'a> + Ord + Copy>(
+    fraction: f64,
+    group: Option<List<'a, T>>,
+) -> Exact<Option<T>> {
+    discrete(group.map_or(Ok(Vec::new()), values)?, fraction, T::cmp)
+}
+
+pub fn percentile_disc_of_floats(fraction: f64, group: Option<List<'_, f64>>) -> Exact<Option<f64>> {
+    discrete(floats(group)?, fraction, float_order)
+}
+
+pub fn percentile_cont(fraction: f64, group: Option<List<'_, f64>>) -> Exact<Option<f64>> {
+    require((0.0..=1.0).contains(&fraction))?;
+    let mut values = floats(group)?;
+    let Some(last) = values.len().checked_sub(1) else { return Ok(None) };
+    let position = fraction * last as f64;
+    let (_, &mut below, higher) = values.select_nth_unstable_by(position as usize, float_order);
+    let above = higher.iter().copied().min_by(float_order).filter(|_| position.fract() > 0.0);
+    Ok(Some(above.map_or(below, |above| below + position.fract() * (above - below))))
+}

@@ -1,0 +1,263 @@
+//! An analysed query as plain data: typed expressions, and the relational operators over them.
+//!
+//! The tree holds no user value and no user name. Values are numbered slots, bound when the tree is translated, and
+//! columns are numbers.
+
+use serde::{Deserialize, Serialize};
+
+/// A PostgreSQL type, as far as the engine has to tell them apart. A domain is its base type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Type {
+    Bool,
+    Int2,
+    Int4,
+    Int8,
+    Float4,
+    Float8,
+    /// A `numeric` that travels as an integer, in units of its last digit.
+    Decimal {
+        /// Picks the integer's width. Arithmetic checks for overflow whatever this says.
+        precision: u8,
+        scale: u8,
+    },
+    /// A `numeric` that travels as its text, so every value has its own scale.
+    Numeric,
+    /// `text` and `varchar`.
+    Text,
+    /// `char(n)`, whose trailing spaces do not count.
+    Char,
+    Bytea,
+    Uuid,
+    Date,
+    Time,
+    Timestamp,
+    TimestampTz,
+    Interval,
+    Json,
+    Jsonb,
+    /// An enum, travelling as its label: it has equality but no order.
+    Enum,
+    /// One dimension, counted from 1.
+    Array(Box<Type>),
+    /// Anything else. It is carried through and tested for NULL, and never looked into.
+    Opaque,
+}
+
+impl Type {
+    pub fn array(self) -> Self {
+        Self::Array(Box::new(self))
+    }
+
+    /// The name that PostgreSQL knows the type by.
+    pub fn name(&self) -> String {
+        let name = match self {
+            Self::Bool => "boolean",
+            Self::Int2 => "smallint",
+            Self::Int4 => "integer",
+            Self::Int8 => "bigint",
+            Self::Float4 => "real",
+            Self::Float8 => "double precision",
+            Self::Decimal { .. } | Self::Numeric => "numeric",
+            Self::Text => "text",
+            Self::Char => "bpchar",
+            Self::Bytea => "bytea",
+            Self::Uuid => "uuid",
+            Self::Date => "date",
+            Self::Time => "time",
+            Self::Timestamp => "timestamp",
+            Self::TimestampTz => "timestamptz",
+            Self::Interval => "interval",
+            Self::Json => "json",
+            Self::Jsonb => "jsonb",
+            Self::Enum => "anyenum",
+            Self::Array(element) if **element == Self::Opaque => "anyarray",
+            Self::Array(element) => return format!("{}[]", element.name()),
+            Self::Opaque => "any",
+        };
+        name.to_owned()
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        matches!(self, Self::Decimal { .. } | Self::Numeric)
+    }
+}
+
+/// What the engine may assume about the collation of an operation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Collation {
+    /// Equal strings are the same bytes.
+    pub deterministic: bool,
+    /// Strings sort as their bytes do.
+    pub byte_order: bool,
+    pub casing: Casing,
+}
+
+/// What `upper` and `lower` do under a collation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Casing {
+    /// They change A to Z and nothing else.
+    Ascii,
+    /// They treat ASCII text as usual, and have rules of their own for the rest.
+    BeyondAscii,
+    /// Even ASCII differs, as in Turkish.
+    #[default]
+    Unknown,
+}
+
+/// A column of some relation in the tree. Its number is unique in the whole tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub id: usize,
+    pub ty: Type,
+}
+
+/// A call of a built-in function, or of the function behind an operator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// The name in `pg_catalog`, or [`Call::CAST`].
+    pub function: String,
+    pub arguments: Vec<Expr>,
+    pub result: Type,
+    pub collation: Collation,
+}
+
+impl Call {
+    /// Stands for a cast that PostgreSQL makes by printing the value and reading it back.
+    pub const CAST: &str = "cast";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Expr {
+    Column(Column),
+    /// A value that is the same for every row of one execution.
+    Constant {
+        slot: usize,
+        ty: Type,
+    },
+    Boolean(bool),
+    Null(Type),
+    Call(Call),
+    /// `value op ANY (array)` or `ALL`. The call's second argument is the array.
+    Quantified {
+        comparison: Call,
+        all: bool,
+    },
+    /// `IS DISTINCT FROM`, under this equality.
+    Distinct(Call),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Not(Box<Expr>),
+    IsNull(Box<Expr>),
+    Case {
+        arms: Vec<(Expr, Expr)>,
+        otherwise: Box<Expr>,
+    },
+    Coalesce(Vec<Expr>),
+    /// `GREATEST` or `LEAST`.
+    Extreme {
+        greatest: bool,
+        arguments: Vec<Expr>,
+        collation: Collation,
+    },
+    /// The same bytes as another type.
+    Relabel(Box<Expr>, Type),
+    Array {
+        element: Type,
+        items: Vec<Expr>,
+    },
+    Subscript {
+        array: Box<Expr>,
+        index: Box<Expr>,
+    },
+    Slice {
+        array: Box<Expr>,
+        lower: Option<Box<Expr>>,
+        upper: Option<Box<Expr>>,
+    },
+}
+
+/// An aggregate call. An ordered-set aggregate's arguments are the direct ones, then the sorted one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aggregate {
+    pub call: Call,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+}
+
+/// An expression that rows are grouped or sorted by, under its type's default operators.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    pub value: Expr,
+    pub collation: Collation,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SortKey {
+    pub key: Key,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Full,
+    Semi,
+    Anti,
+}
+
+/// A set of rows. The numbers beside expressions are the ids of the columns that they define.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Relation {
+    /// The batches of one of the statement's sources. No two scans may share a source.
+    Scan {
+        source: usize,
+        columns: Vec<Column>,
+    },
+    Filter {
+        input: Box<Relation>,
+        condition: Expr,
+    },
+    Project {
+        input: Box<Relation>,
+        columns: Vec<(usize, Expr)>,
+    },
+    /// The rows of two relations with the same columns.
+    Union(Box<Relation>, Box<Relation>),
+    Join {
+        kind: JoinKind,
+        left: Box<Relation>,
+        right: Box<Relation>,
+        condition: Expr,
+    },
+    /// Each row once for every element of its array.
+    Unnest {
+        input: Box<Relation>,
+        array: Expr,
+        element: usize,
+    },
+    Group {
+        input: Box<Relation>,
+        keys: Vec<(usize, Key)>,
+        /// Values that the keys determine, such as the other columns of a table grouped by its primary key.
+        dependents: Vec<(usize, Expr)>,
+        aggregates: Vec<(usize, Aggregate)>,
+    },
+}
+
+/// The first rows in some order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopN {
+    pub order: Vec<SortKey>,
+    /// The slots of `LIMIT` and `OFFSET`. The rows that `OFFSET` skips are returned too.
+    pub bounds: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Query {
+    pub from: Relation,
+    /// Each comes back in its stored form, except that every `numeric` comes back as text.
+    pub outputs: Vec<Expr>,
+    pub top: Option<TopN>,
+}
