@@ -10,6 +10,7 @@ mod lru;
 mod management;
 mod pass;
 mod pg;
+mod pushdown;
 mod scan;
 mod settings;
 mod stores;
@@ -37,6 +38,7 @@ pub extern "C-unwind" fn _PG_init() {
     pg::shared::install();
     am::install();
     scan::install();
+    pushdown::install();
     hooks::install();
     worker::install();
     pg::utility::install_object_hook();

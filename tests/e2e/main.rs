@@ -10,6 +10,7 @@ mod cutover;
 mod ddl;
 mod faults;
 mod fixtures;
+mod generator;
 mod flushing;
 mod iceberg_tables;
 mod isolation;

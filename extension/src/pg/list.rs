@@ -29,6 +29,19 @@ pub fn of_pointers<T>(items: impl IntoIterator<Item = *mut T>) -> *mut pg_sys::L
     items.into_iter().fold(std::ptr::null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
 }
 
+/// A new list that holds one string, as the private part of a plan may.
+pub fn of_text(text: &str) -> *mut pg_sys::List {
+    // SAFETY: the string is copied into the current memory context.
+    of_pointers([unsafe { pg_sys::makeString(pg_sys::pstrdup(super::names::c_text(text).as_ptr())) }])
+}
+
+/// # Safety
+/// `list` is null or was made by [`of_text`].
+pub unsafe fn text(list: *const pg_sys::List) -> Option<String> {
+    // SAFETY: as the caller promised.
+    unsafe { super::names::owned_text((*pointers::<pg_sys::String>(list).next()?).sval) }
+}
+
 /// # Safety
 /// `set` is null or a bitmap set.
 pub unsafe fn members(set: *const pg_sys::Bitmapset) -> Vec<i32> {

@@ -14,6 +14,8 @@ pub struct Shared {
     pub rescheduled_databases: [AtomicU32; 64],
     /// For each worker that may run, when its database next needs it.
     pub next_visits: [AtomicI64; 3],
+    /// Backends that have a query in DuckDB.
+    pub engine_sessions: AtomicU32,
     pub launcher_pid: AtomicI32,
     pub passes: [crate::pass::progress::Slot; 64],
 }

@@ -297,5 +297,13 @@ unsafe extern "C-unwind" fn explain(
         } else if (*output).analyze {
             explain_reads(&state(node).reader.counters, output);
         }
+        let refusal = list::text((*(*node).ss.ps.plan.cast::<pg_sys::CustomScan>()).custom_private);
+        if let Some(reason) = refusal.filter(|_| (*output).verbose && (*node).flags & DELTA_ONLY == 0) {
+            pg_sys::ExplainPropertyText(
+                c"Not Pushed Down".as_ptr(),
+                crate::pg::names::c_text(&reason).as_ptr(),
+                output,
+            );
+        }
     }
 }

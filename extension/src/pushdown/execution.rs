@@ -1,0 +1,239 @@
+//! Runs the node: in the engine if it can, and otherwise by PostgreSQL's own plan.
+//!
+//! The engine's errors never reach the user. If it fails, PostgreSQL's plan gives the answer, or the error, that
+//! PostgreSQL would have given all along. Only a file that cannot be read is reported at once.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coldfront_archiver::ReadCounters;
+use coldfront_rewriter::engine::{self, Event, Run};
+use coldfront_rewriter::{Value, translate};
+use pgrx::pg_sys::Oid;
+
+use super::design::Design;
+use super::feeding::Feeder;
+use super::returned::{Returned, Skipped};
+use super::session::{self, Admission};
+use super::values::{self, Carrier, Values};
+use crate::pg::engine_node::{Child, Explain, Node};
+use crate::pg::error::{Error, Result, check_for_interrupts};
+use crate::pg::expression::Prepared;
+use crate::pg::memory::Scratch;
+use crate::pg::slot::{RowBuffer, Slot};
+use crate::types::Decoder;
+
+/// How long a cancellation can go unnoticed.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// A result, or the reason why PostgreSQL's plan has to take over.
+type Attempt<T> = Result<Result<T, String>>;
+
+enum State {
+    NotStarted,
+    Engine(Box<InEngine>),
+    Fallback(Child, Skipped),
+    Finished,
+}
+
+struct InEngine {
+    run: Run,
+    decoders: Vec<Decoder>,
+    /// The rows of the decoders' arrays that are still to be returned.
+    pending: std::ops::Range<usize>,
+    row: RowBuffer,
+    returned: Returned,
+    _admission: Rc<Admission>,
+}
+
+pub struct Execution {
+    node: Node,
+    design: Design,
+    children: Vec<Child>,
+    constants: Vec<(Prepared, Oid)>,
+    feeders: Vec<Feeder>,
+    fallback: Option<Child>,
+    state: State,
+    scratch: Scratch,
+    counters: Arc<ReadCounters>,
+    engine_runs: u64,
+    fallback_runs: u64,
+    fallback_reason: Option<String>,
+}
+
+impl Execution {
+    pub fn new(node: Node, children: Vec<Child>) -> Result<Self> {
+        Ok(Self {
+            node,
+            design: serde_json::from_str(&node.design()).expect("the planner has read the design once"),
+            children,
+            constants: node.constants(),
+            feeders: Vec::new(),
+            fallback: None,
+            state: State::NotStarted,
+            scratch: Scratch::new(c"ColdFront DuckDB"),
+            counters: Arc::default(),
+            engine_runs: 0,
+            fallback_runs: 0,
+            fallback_reason: None,
+        })
+    }
+
+    pub fn restart(&mut self) {
+        self.state = State::NotStarted;
+    }
+
+    pub fn next(&mut self) -> Result<Option<Slot>> {
+        loop {
+            check_for_interrupts();
+            let node = self.node;
+            let outcome = match &mut self.state {
+                State::Finished => return Ok(None),
+                State::NotStarted => self.start()?.map(|started| self.state = State::Engine(started)),
+                State::Engine(engine) => match engine.pending.next() {
+                    Some(index) => match node.with_row_memory(|| engine.finish_row(node, index))? {
+                        Some(row) => return Ok(Some(row)),
+                        None => continue,
+                    },
+                    None => self.advance()?,
+                },
+                State::Fallback(plan, skipped) => match plan.next() {
+                    Some(row) if node.with_row_memory(|| skipped.take(row)) => continue,
+                    Some(row) => return Ok(Some(node.pass_on(row))),
+                    None if skipped.is_empty() => return Ok(None),
+                    None => return Err(cannot_resume(self.fallback_reason.as_deref().unwrap_or_default())),
+                },
+            };
+            outcome.or_else(|reason| self.fall_back(reason))?;
+        }
+    }
+
+    fn start(&mut self) -> Attempt<Box<InEngine>> {
+        let node = self.node;
+        let feeders = self.design.sources.iter().map(|source| Feeder::new(source, &self.children));
+        self.feeders = feeders.collect::<Result<_>>()?;
+        self.scratch.reset();
+        let sources = self.feeders.iter().zip(&self.design.sources);
+        let sources = sources.map(|(feeder, design)| feeder.source(&design.origin, node.snapshot(), &self.counters));
+        let sources = self.scratch.run(|| sources.collect::<Result<Option<Vec<_>>>>())?;
+        let Some(sources) = sources else { return Ok(Err("a file holds a column in an older form".into())) };
+        if sources.iter().all(|source| source.units.as_ref().is_none_or(Vec::is_empty)) {
+            return Ok(Err("no file has rows for this query".into()));
+        }
+        let Some(admission) = Admission::request() else {
+            return Ok(Err("coldfront.max_engine_sessions is reached".into()));
+        };
+        let values = Values((0..self.constants.len()).map(|slot| self.value(slot)).collect());
+        if values.0.contains(&None) {
+            return Ok(Err("a parameter has no form in the engine".into()));
+        }
+        let statement = match translate(&self.design.query, sources.len(), &values) {
+            Ok(statement) => statement,
+            Err(refusal) => return Ok(Err(refusal.0)),
+        };
+
+        let slot = node.scan_slot();
+        let outputs = slot
+            .columns()
+            .iter()
+            .map(|column| Carrier::of_value(column.type_oid, column.typmod))
+            .collect::<Result<Vec<_>>>()?;
+        let decoders = outputs.iter().map(Carrier::decoder).collect::<Result<_>>()?;
+        let types = outputs.iter().map(|output| output.field.kind.arrow()).collect();
+        let run = match session::engine()?.start(statement, sources, types) {
+            Ok(run) => run,
+            Err(error) => return Ok(Err(error.to_string())),
+        };
+        self.engine_runs += 1;
+        let row = RowBuffer::new(outputs.len());
+        Ok(Ok(Box::new(InEngine {
+            run,
+            decoders,
+            pending: 0..0,
+            row,
+            returned: Returned::default(),
+            _admission: admission,
+        })))
+    }
+
+    fn value(&self, slot: usize) -> Option<Value> {
+        let (constant, type_oid) = &self.constants[slot];
+        self.scratch.run(|| values::value(constant.evaluate(), *type_oid))
+    }
+
+    /// The most rows that a `LIMIT` above will fetch, or a negative number.
+    fn row_bound(&self) -> i64 {
+        let add = |sum: i64, slot: &usize| match self.value(*slot)? {
+            Value::Integer(bound @ 0..) => sum.checked_add(bound as i64),
+            _ => None,
+        };
+        self.design.query.top.as_ref().and_then(|top| top.bounds.iter().try_fold(0, add)).unwrap_or(-1)
+    }
+
+    /// Waits for the engine once, and does what it asks.
+    fn advance(&mut self) -> Attempt<()> {
+        let State::Engine(engine) = &mut self.state else { unreachable!("only a running engine advances") };
+        match engine.run.wait(POLL_INTERVAL) {
+            Event::Waiting => {}
+            Event::Rows(rows) => {
+                engine.decoders.iter_mut().zip(&rows.columns).for_each(|(decoder, column)| decoder.bind(column));
+                engine.pending = 0..rows.count;
+            }
+            Event::Hungry(source) => {
+                let Some((batch, is_last)) = self.feeders[source].next(&mut self.scratch)? else {
+                    return Ok(Err("a row holds a value that has no form in the engine".into()));
+                };
+                engine.run.feed(source, batch, is_last);
+            }
+            Event::Finished => self.state = State::Finished,
+            Event::Failed(engine::Error::Read(error)) => match error.downcast::<coldfront_archiver::Error>() {
+                Ok(error) => return Err((*error).into()),
+                Err(error) => return Ok(Err(error.to_string())),
+            },
+            Event::Failed(error) => return Ok(Err(error.to_string())),
+        }
+        Ok(Ok(()))
+    }
+
+    fn fall_back(&mut self, reason: String) -> Result<()> {
+        let skipped = match std::mem::replace(&mut self.state, State::Finished) {
+            State::Engine(engine) => engine.returned.into_skipped().ok_or_else(|| cannot_resume(&reason))?,
+            _ => Skipped::default(),
+        };
+        let plan = *self.fallback.get_or_insert_with(|| self.node.start_fallback());
+        plan.expect_at_most(self.row_bound());
+        self.state = State::Fallback(plan, skipped);
+        self.fallback_runs += 1;
+        self.fallback_reason = Some(reason);
+        Ok(())
+    }
+
+    pub fn explain(&self, explain: Explain) {
+        if explain.options().verbose {
+            explain.text(c"DuckDB SQL", &self.design.sql);
+        }
+        if explain.options().analyze {
+            explain.count(c"Engine Runs", self.engine_runs);
+            explain.count(c"Fallback Runs", self.fallback_runs);
+            self.fallback_reason.iter().for_each(|reason| explain.text(c"Fallback Reason", reason));
+            explain.reads(&self.counters);
+        }
+    }
+}
+
+impl InEngine {
+    fn finish_row(&mut self, node: Node, index: usize) -> Result<Option<Slot>> {
+        for (column, decoder) in self.decoders.iter().enumerate() {
+            self.row.set(column, decoder.get(index)?);
+        }
+        node.scan_slot().store_values(self.row.values());
+        Ok(node.finish_row().inspect(|row| self.returned.remember(*row)))
+    }
+}
+
+fn cannot_resume(reason: &str) -> Error {
+    Error::unsupported("could not finish in PostgreSQL a query that had begun to return rows from DuckDB")
+        .detail(format!("DuckDB stopped because {reason}."))
+        .hint("Set coldfront.pushdown to never, and run the query again.")
+}

@@ -1,0 +1,108 @@
+//! Gets rows to the engine: those of child plans batch by batch, and those of files as units for its own threads.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
+use coldfront_archiver::ReadCounters;
+use coldfront_rewriter::engine::{FED_BATCHES, ReadError, Source, Unit};
+
+use super::design::{Origin, SourceDesign};
+use super::values::Carrier;
+use crate::cold::{self, ArrowUnit};
+use crate::pg::engine_node::Child;
+use crate::pg::error::Result;
+use crate::pg::memory::Scratch;
+use crate::pg::snapshot::Snapshot;
+use crate::settings;
+use crate::types::Encoder;
+
+const BATCH_ROWS: usize = 8192;
+/// The share of `memory_limit` that the batches waiting for one source may take.
+const MEMORY_SHARE: usize = 16;
+
+fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+    RecordBatch::try_new_with_options(schema.clone(), columns, &options)
+}
+
+/// Reads nothing until a thread of the engine asks.
+fn unit(unit: ArrowUnit, schema: SchemaRef) -> Unit {
+    let mut batches = None;
+    let mut next = move || -> Result<Option<RecordBatch>, ReadError> {
+        let batches = match &mut batches {
+            Some(batches) => batches,
+            None => batches.insert(unit.read()?),
+        };
+        let Some(read) = batches.next().transpose()? else { return Ok(None) };
+        let rows = read.rows();
+        Ok(Some(batch(&schema, read.columns, rows)?))
+    };
+    Box::new(std::iter::from_fn(move || next().transpose()))
+}
+
+/// One source of a running statement.
+pub struct Feeder {
+    /// For files, this is the plan that reads the deltas of their leaves.
+    child: Child,
+    schema: SchemaRef,
+    encoders: Vec<Encoder>,
+}
+
+impl Feeder {
+    pub fn new(design: &SourceDesign, children: &[Child]) -> Result<Self> {
+        let carriers =
+            design.columns.iter().map(|(type_oid, modifier)| Carrier::of_input((*type_oid).into(), *modifier));
+        let carriers = carriers.collect::<Result<Vec<_>>>()?;
+        let schema = Arc::new(Schema::new(carriers.iter().map(|carrier| carrier.field.arrow()).collect::<Vec<_>>()));
+        let encoders = carriers.iter().map(Carrier::encoder).collect::<Result<_>>()?;
+        Ok(Self { child: children[design.input], schema, encoders })
+    }
+
+    /// `None` if some file can be read only by PostgreSQL.
+    pub fn source(&self, origin: &Origin, snapshot: Snapshot, counters: &Arc<ReadCounters>) -> Result<Option<Source>> {
+        let schema = self.schema.clone();
+        let columns = match origin {
+            Origin::Child { estimated_rows } => {
+                return Ok(Some(Source { schema, estimated_rows: *estimated_rows as usize, units: None }));
+            }
+            Origin::Files { column_numbers } => column_numbers,
+        };
+        let mut units = Vec::new();
+        for (leaf, condition) in self.child.cold_leaves()? {
+            let Some(more) = cold::arrow_units(leaf, snapshot, &columns[&leaf.oid().to_u32()], &condition, counters)?
+            else {
+                return Ok(None);
+            };
+            units.extend(more);
+        }
+        let estimated_rows = units.iter().map(ArrowUnit::rows).sum::<u64>() as usize;
+        let units = Some(units.into_iter().map(|read| unit(read, schema.clone())).collect());
+        Ok(Some(Source { schema, estimated_rows, units }))
+    }
+
+    /// The next rows of a child plan, and whether they are its last. `None` if one holds a value that files could
+    /// not hold either, such as an infinite date.
+    pub fn next(&mut self, scratch: &mut Scratch) -> Result<Option<(RecordBatch, bool)>> {
+        let Self { child, encoders, .. } = self;
+        let most_bytes = settings::memory_limit() / MEMORY_SHARE / FED_BATCHES;
+        let (mut rows, mut ended) = (0, false);
+        while rows < BATCH_ROWS && (rows % 16 != 1 || encoders.iter().map(Encoder::bytes).sum::<usize>() < most_bytes) {
+            let Some(row) = child.next() else {
+                ended = true;
+                break;
+            };
+            scratch.reset();
+            for (encoder, value) in encoders.iter_mut().zip(row.values().iter()) {
+                let stored =
+                    scratch.run(|| value.is_none_or(|value| encoder.can_store(value)).then(|| encoder.push(value)));
+                if stored.transpose()?.is_none() {
+                    return Ok(None);
+                }
+            }
+            rows += 1;
+        }
+        let columns = encoders.iter_mut().map(Encoder::finish).collect();
+        Ok(Some((batch(&self.schema, columns, rows).expect("the encoders follow the schema"), ended)))
+    }
+}

@@ -1,0 +1,359 @@
+//! Describes a query's tables and joins.
+//!
+//! An *input* is a relation that the engine does not take apart. PostgreSQL reads its heap rows with an ordinary plan,
+//! which filters and projects them. If it has cold leaves, the engine reads their files and does the same to those rows.
+
+use coldfront_rewriter::Refusal;
+use coldfront_rewriter::allow::is_jsonb_accessor;
+use coldfront_rewriter::tree::{Column, Expr, JoinKind, Relation, Type};
+use pgrx::pg_sys::{self, JoinType, Oid};
+
+use super::describe::{Described, Describer, Reach, filtered};
+use super::expressions::Context;
+use super::values::{computed_type, input_type};
+use crate::pg::expression::Expression;
+use crate::pg::path::{Path, Step};
+use crate::pg::planner::{Rel, Restriction};
+use crate::pg::syntax::{Syntax, function_name};
+
+const TABLE_OID_COLUMN: i16 = pg_sys::TableOidAttributeNumber as i16;
+
+const JOIN_KINDS: &[(JoinType::Type, JoinKind)] = &[
+    (JoinType::JOIN_INNER, JoinKind::Inner),
+    (JoinType::JOIN_LEFT, JoinKind::Left),
+    (JoinType::JOIN_FULL, JoinKind::Full),
+    (JoinType::JOIN_SEMI, JoinKind::Semi),
+    (JoinType::JOIN_ANTI, JoinKind::Anti),
+];
+
+enum Input {
+    /// Read by PostgreSQL alone.
+    Heap(Rel),
+    /// A table with cold leaves, and what the rows of its files must pass.
+    Tiered(Rel, Vec<Expr>),
+    /// The results of `unnest`.
+    Elements(Rel, Column),
+}
+
+/// A value that is read from an input, or from its files.
+struct Need {
+    input: usize,
+    value: Expression,
+    column: Column,
+    /// For a value of a tiered input, how it follows from the columns of the files.
+    from_files: Option<Expr>,
+}
+
+#[derive(Default)]
+pub struct Inputs {
+    inputs: Vec<Input>,
+    values: Vec<Need>,
+    file_columns: Vec<Need>,
+    joined_rows: f64,
+}
+
+impl Inputs {
+    pub fn mark(&self) -> [usize; 3] {
+        [self.inputs.len(), self.values.len(), self.file_columns.len()]
+    }
+
+    pub fn forget_since(&mut self, [inputs, values, file_columns]: [usize; 3]) {
+        self.inputs.truncate(inputs);
+        self.values.truncate(values);
+        self.file_columns.truncate(file_columns);
+    }
+}
+
+/// How the inputs are put together.
+pub enum Joins {
+    Input(usize),
+    Join { kind: JoinKind, sides: Box<[Joins; 2]>, on: Vec<Expr>, afterwards: Vec<Expr> },
+    Unnest { input: Box<Joins>, array: Expr, element: usize, conditions: Vec<Expr> },
+}
+
+pub struct ColdLeaf {
+    pub table: Oid,
+    /// PostgreSQL's own way to scan it.
+    pub path: Path,
+    pub columns: Vec<i16>,
+}
+
+/// The files of one input.
+pub struct Files {
+    pub leaves: Vec<ColdLeaf>,
+    pub columns: Vec<Expression>,
+}
+
+/// What the engine reads. Each input has a source for the rows from PostgreSQL, and may have the next for its files.
+#[derive(Default)]
+pub struct Sources {
+    pub inputs: Vec<(Path, Option<Files>)>,
+    /// The rows that come out of all joins together.
+    pub joined_rows: f64,
+}
+
+impl Sources {
+    pub fn count(&self) -> usize {
+        self.inputs.iter().map(|(_, files)| 1 + usize::from(files.is_some())).sum()
+    }
+}
+
+/// The path that reads a relation, without what was added to compute the query's results.
+pub fn bare(path: Path) -> Path {
+    match path.step() {
+        Step::Projection(input) => bare(input.get()),
+        Step::Stream(input) if path.target().iter().any(|value| value.returns_set()) => bare(input.get()),
+        _ => path,
+    }
+}
+
+pub fn cold_path(leaf: Rel) -> Option<Path> {
+    leaf.table().and_then(|_| leaf.paths().map(bare).find(|path| path.is_cold_scan()))
+}
+
+fn has_cold_leaves(table: Rel) -> bool {
+    table.table().is_some() && table.leaves().into_iter().any(|leaf| cold_path(leaf).is_some())
+}
+
+pub fn reads_files(rel: Rel) -> bool {
+    rel.members().into_iter().any(has_cold_leaves)
+}
+
+fn cheapest_path(rel: Rel) -> Described<Path> {
+    rel.paths().next().map(bare).ok_or_else(|| Refusal::new("a lateral reference"))
+}
+
+/// Whether a condition is true or false for a whole leaf, like that of the views over one tier.
+fn picks_leaves(condition: Expression) -> bool {
+    fn columns(expression: Expression) -> Vec<i16> {
+        match expression.syntax() {
+            Syntax::Column { number, .. } => vec![number],
+            Syntax::Subquery | Syntax::Placeholder(_) => vec![0],
+            _ => expression.parts().into_iter().flat_map(columns).collect(),
+        }
+    }
+    let columns = columns(condition);
+    !columns.is_empty() && columns.iter().all(|number| *number == TABLE_OID_COLUMN)
+}
+
+/// The relation of the `jsonb` column that an expression only looks into, with fixed keys.
+fn accessed_relation(expression: Expression) -> Option<i32> {
+    let Syntax::Call(call) = expression.syntax() else { return None };
+    let (name, is_built_in) = function_name(call.function);
+    let (document, keys) = call.arguments.split_first().filter(|_| is_built_in && is_jsonb_accessor(&name))?;
+    fn is_fixed(key: &Expression) -> bool {
+        match key.syntax() {
+            Syntax::Array(steps) => steps.iter().all(is_fixed),
+            other => matches!(other, Syntax::Constant(_) | Syntax::Parameter { is_external: true }),
+        }
+    }
+    match document.syntax() {
+        _ if !keys.iter().all(is_fixed) => None,
+        Syntax::Column { relation, .. } => Some(relation),
+        _ => accessed_relation(*document),
+    }
+}
+
+impl Describer {
+    fn add_input(&mut self, input: Input) -> usize {
+        self.inputs.inputs.push(input);
+        self.inputs.inputs.len() - 1
+    }
+
+    /// Registers the inputs of a relation. A single table may leave some of its conditions to PostgreSQL.
+    pub fn joins(&mut self, rel: Rel, leftovers: Option<&mut Vec<Expression>>) -> Described<Joins> {
+        if rel.is_lateral() {
+            return Err(Refusal::new("a lateral reference"));
+        }
+        if !reads_files(rel) {
+            if !rel.can_be_read_twice() {
+                return Err(Refusal::new("a join to a sample, a volatile function or a subquery over partitions"));
+            }
+            return Ok(Joins::Input(self.add_input(Input::Heap(rel))));
+        }
+        if rel.table().is_some() {
+            let input = self.add_input(Input::Tiered(rel, Vec::new()));
+            self.inputs.inputs[input] = Input::Tiered(rel, self.restrictions(rel, input, leftovers)?);
+            return Ok(Joins::Input(input));
+        }
+        let join = rel.join().ok_or_else(|| Refusal::new("a join of this form"))?;
+        let kind = JOIN_KINDS.iter().find(|(listed, _)| *listed == join.kind).expect("only these kinds are noted").1;
+        self.inputs.joined_rows += rel.estimated_rows();
+        let left = self.joins(join.left, None)?;
+        if join.right.is_lateral() && kind == JoinKind::Inner {
+            return self.unnest(left, join.right, join.on);
+        }
+        let sides = Box::new([left, self.joins(join.right, None)?]);
+        let (on, afterwards) =
+            (self.conditions(&join.on, Reach::Rows, None)?, self.conditions(&join.afterwards, Reach::Rows, None)?);
+        Ok(Joins::Join { kind, sides, on, afterwards })
+    }
+
+    fn unnest(&mut self, input: Joins, elements: Rel, mut conditions: Vec<Expression>) -> Described<Joins> {
+        let array = match elements.function().map(Expression::syntax) {
+            Some(Syntax::Call(call)) if function_name(call.function) == ("unnest".into(), true) => call.arguments[0],
+            _ => return Err(Refusal::new("a lateral reference other than unnest of one array")),
+        };
+        // A composite would be spread over several columns.
+        let ty = match computed_type(array.type_oid()) {
+            Type::Array(element) if !matches!(*element, Type::Opaque | Type::Array(_)) => *element,
+            _ => return Err(Refusal::new("unnest of this type")),
+        };
+        let (array, element) = (self.checked(array, Reach::Rows)?, self.new_column(ty));
+        self.add_input(Input::Elements(elements, element.clone()));
+        conditions.extend(elements.restrictions().iter().map(|restriction| restriction.clause));
+        let conditions = self.conditions(&conditions, Reach::Rows, None)?;
+        Ok(Joins::Unnest { input: Box::new(input), array, element: element.id, conditions })
+    }
+
+    /// A table's conditions. Each sees only the rows that its policies, and any barrier below it, let through.
+    fn restrictions(
+        &mut self,
+        table: Rel,
+        input: usize,
+        mut leftovers: Option<&mut Vec<Expression>>,
+    ) -> Described<Vec<Expr>> {
+        let mut restrictions = table.restrictions();
+        // The planner may have answered such a condition for every leaf, and pruned those that fail it.
+        let is_open = |leaf: Rel| leaf.restrictions().iter().any(|restriction| picks_leaves(restriction.clause));
+        restrictions.retain(|restriction| !picks_leaves(restriction.clause) || table.leaves().into_iter().any(is_open));
+        let level = |restriction: &Restriction| restriction.security_level;
+        restrictions.sort_by_key(level);
+        let mut levels = Vec::new();
+        for group in restrictions.chunk_by(|one, other| level(one) == level(other)) {
+            let clauses: Vec<_> = group.iter().map(|restriction| restriction.clause).collect();
+            match &mut leftovers {
+                Some(leftovers) if !leftovers.is_empty() => leftovers.extend(clauses),
+                _ => levels.push(self.conditions(&clauses, Reach::Files(input), leftovers.as_deref_mut())?),
+            }
+        }
+        let guarded = |later, earlier| {
+            vec![Expr::Case {
+                arms: vec![(Expr::And(earlier), Expr::And(later))],
+                otherwise: Box::new(Expr::Boolean(false)),
+            }]
+        };
+        Ok(levels.into_iter().rev().reduce(guarded).unwrap_or_default())
+    }
+
+    fn need(&mut self, input: usize, value: Expression, reach: Reach) -> Described<Column> {
+        let is_file_column = matches!(reach, Reach::Files(_));
+        let known = if is_file_column { &self.inputs.file_columns } else { &self.inputs.values };
+        if let Some(need) = known.iter().find(|need| need.input == input && need.value.is_same_as(value)) {
+            return Ok(need.column.clone());
+        }
+        let has_files = !is_file_column && matches!(self.inputs.inputs[input], Input::Tiered(..));
+        let from_files = has_files.then(|| self.expression(value, Context::new(Reach::Files(input)))).transpose()?;
+        let column = self.new_column(input_type(value)?);
+        let known = if is_file_column { &mut self.inputs.file_columns } else { &mut self.inputs.values };
+        known.push(Need { input, value, column: column.clone(), from_files });
+        Ok(column)
+    }
+
+    pub fn file_column(&mut self, input: usize, expression: Expression) -> Described<Option<Column>> {
+        match expression.syntax() {
+            Syntax::Column { number: 1.., .. } => self.need(input, expression.at_scan(), Reach::Files(input)).map(Some),
+            Syntax::Column { .. } => Err(Refusal::new("a system column or a whole row")),
+            _ => Ok(None),
+        }
+    }
+
+    /// The column of an input that holds a value.
+    ///
+    /// That includes parts of a `jsonb` column, so that PostgreSQL need not print whole documents for the engine.
+    pub fn input_column(&mut self, expression: Expression) -> Described<Option<Column>> {
+        let syntax = expression.syntax();
+        let is_this = |other: &Expression| match (&syntax, other.syntax()) {
+            (Syntax::Column { relation, number }, Syntax::Column { relation: other, number: same }) => {
+                (*relation, *number) == (other, same)
+            }
+            (Syntax::Placeholder(id), Syntax::Placeholder(other)) => *id == other,
+            _ => false,
+        };
+        let is_column = matches!(syntax, Syntax::Column { .. } | Syntax::Placeholder(_));
+        let relation =
+            if let Syntax::Column { relation, .. } = syntax { Some(relation) } else { accessed_relation(expression) };
+        for (index, input) in self.inputs.inputs.iter().enumerate() {
+            let value = match input {
+                Input::Elements(rel, column) if is_column && relation == Some(rel.number()) => {
+                    return Ok(Some(column.clone()));
+                }
+                Input::Heap(rel) | Input::Tiered(rel, _) if relation == Some(rel.number()) => {
+                    Some(expression.at_scan())
+                }
+                Input::Heap(rel) if is_column => rel.columns().into_iter().find(is_this),
+                _ => None,
+            };
+            if let Some(value) = value {
+                return self.need(index, value, Reach::Rows).map(Some);
+            }
+        }
+        if is_column { Err(Refusal::new("a subquery's expression below an outer join")) } else { Ok(None) }
+    }
+
+    /// Finishes the joins, now that all that is needed of the inputs is known.
+    pub fn assemble(&mut self, joins: Joins) -> Described<(Relation, Sources)> {
+        let mut sources = Sources { inputs: Vec::new(), joined_rows: self.inputs.joined_rows };
+        Ok((self.relation(joins, &mut sources)?, sources))
+    }
+
+    fn relation(&self, joins: Joins, sources: &mut Sources) -> Described<Relation> {
+        Ok(match joins {
+            Joins::Input(input) => self.input(input, sources)?,
+            Joins::Join { kind, sides, on, afterwards } => {
+                let [left, right] = sides.map(|side| self.relation(side, sources).map(Box::new));
+                filtered(Relation::Join { kind, left: left?, right: right?, condition: Expr::And(on) }, afterwards)
+            }
+            Joins::Unnest { input, array, element, conditions } => filtered(
+                Relation::Unnest { input: Box::new(self.relation(*input, sources)?), array, element },
+                conditions,
+            ),
+        })
+    }
+
+    fn input(&self, input: usize, sources: &mut Sources) -> Described<Relation> {
+        let source = sources.count();
+        let scan = |needs: &[Need], source| {
+            let (values, columns): (Vec<_>, _) =
+                needs.iter().filter(|need| need.input == input).map(|need| (need.value, need.column.clone())).unzip();
+            (values, Relation::Scan { source, columns })
+        };
+        let (values, rows) = scan(&self.inputs.values, source);
+        let (table, conditions) = match &self.inputs.inputs[input] {
+            Input::Tiered(table, conditions) => (*table, conditions),
+            Input::Heap(rel) | Input::Elements(rel, _) => {
+                sources.inputs.push((cheapest_path(*rel)?.with_target(&values), None));
+                return Ok(rows);
+            }
+        };
+
+        let (file_columns, files) = scan(&self.inputs.file_columns, source + 1);
+        let (mut heaps, mut leaves) = (Vec::new(), Vec::new());
+        for leaf in table.leaves() {
+            let inherited = |values: &[Expression]| values.iter().map(|value| leaf.inherit(*value)).collect::<Vec<_>>();
+            let heap = match cold_path(leaf).zip(leaf.table()) {
+                None => cheapest_path(leaf)?,
+                Some((path, table)) => {
+                    let number = |column: Expression| {
+                        if let Syntax::Column { number, .. } = column.syntax() { number } else { 0 }
+                    };
+                    leaves.push(ColdLeaf {
+                        table,
+                        path,
+                        columns: inherited(&file_columns).into_iter().map(number).collect(),
+                    });
+                    path.delta_only()
+                }
+            };
+            heaps.push(heap.with_target(&inherited(&values)));
+        }
+        let heap =
+            if heaps[0].rel().number() == table.number() { heaps[0] } else { Path::union(table, &heaps, &values) };
+        sources.inputs.push((heap, Some(Files { leaves, columns: file_columns })));
+
+        let needs = self.inputs.values.iter().filter(|need| need.input == input);
+        let columns = needs.filter_map(|need| Some((need.column.id, need.from_files.clone()?))).collect();
+        let files = Relation::Project { input: Box::new(filtered(files, conditions.clone())), columns };
+        Ok(Relation::Union(Box::new(files), Box::new(rows)))
+    }
+}
