@@ -40,6 +40,18 @@ pub fn owns_schema_of(relation: Oid, role: Oid) -> bool {
     }
 }
 
+pub fn may_execute(function: Oid, role: Oid) -> bool {
+    // SAFETY: a catalog lookup.
+    let verdict = unsafe {
+        #[cfg(feature = "pg15")]
+        let verdict = pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE.into());
+        #[cfg(not(feature = "pg15"))]
+        let verdict = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, pg_sys::ACL_EXECUTE.into());
+        verdict
+    };
+    verdict == pg_sys::AclResult::ACLCHECK_OK
+}
+
 pub unsafe fn count_update(table: pg_sys::Relation) {
     // SAFETY: the relation is open.
     unsafe {

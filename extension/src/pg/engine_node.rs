@@ -65,13 +65,13 @@ pub fn install() {
 }
 
 /// A path with the rows of `fallback`, in no order. The costs are those up to the first row and up to the last.
-pub fn path(fallback: Path, blueprint: Blueprint, (startup_cost, total_cost): (f64, f64)) -> Path {
+pub fn path(fallback: Path, blueprint: Blueprint, rows: f64, (startup_cost, total_cost): (f64, f64)) -> Path {
     let listed =
         |expressions: &Vec<Expression>| list::of_pointers(expressions.iter().map(|expression| expression.raw()));
     let path = memory::zeroed::<pg_sys::CustomPath>();
     // SAFETY: the path is new.
     unsafe {
-        let pg_sys::Path { parent, pathtarget, rows, .. } = *fallback.raw();
+        let pg_sys::Path { parent, pathtarget, .. } = *fallback.raw();
         let (type_, pathtype) = (NodeTag::T_CustomPath, NodeTag::T_CustomScan);
         (*path).path =
             pg_sys::Path { type_, pathtype, parent, pathtarget, rows, startup_cost, total_cost, ..Default::default() };

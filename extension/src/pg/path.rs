@@ -46,11 +46,8 @@ pub enum Step {
 
 pub enum JoinMethod {
     Hash,
-    /// For each side, whether it must arrive in order.
-    Merge(bool, bool),
-    NestedLoop {
-        inner_is_stored: bool,
-    },
+    Merge { inner_is_presorted: bool },
+    NestedLoop { inner_is_stored: bool },
 }
 
 impl Place {
@@ -146,10 +143,9 @@ impl Path {
                 NodeTag::T_UpperUniquePath => Step::Group { input: input!(UpperUniquePath.subpath), sorted: true },
                 NodeTag::T_AppendPath | NodeTag::T_MergeAppendPath | NodeTag::T_MinMaxAggPath => Step::Combination,
                 NodeTag::T_HashPath => join(JoinMethod::Hash),
-                NodeTag::T_MergePath => join(JoinMethod::Merge(
-                    node!(MergePath).outersortkeys.is_null(),
-                    node!(MergePath).innersortkeys.is_null(),
-                )),
+                NodeTag::T_MergePath => {
+                    join(JoinMethod::Merge { inner_is_presorted: node!(MergePath).innersortkeys.is_null() })
+                }
                 NodeTag::T_NestPath => {
                     let inner_is_stored = (*node!(JoinPath).innerjoinpath).type_ == NodeTag::T_MaterialPath;
                     join(JoinMethod::NestedLoop { inner_is_stored })
@@ -202,6 +198,21 @@ impl Path {
         path.parallel_safe = false;
         if order_is_lost {
             path.pathkeys = std::ptr::null_mut();
+        }
+    }
+
+    /// Has a Gather start no worker.
+    pub fn dismiss_workers(self) {
+        // SAFETY: each path is changed as what its tag says.
+        unsafe {
+            match self.info().type_ {
+                NodeTag::T_GatherPath => {
+                    let gather = &mut *self.0.cast::<pg_sys::GatherPath>();
+                    (gather.num_workers, gather.single_copy) = (0, false);
+                }
+                NodeTag::T_GatherMergePath => (*self.0.cast::<pg_sys::GatherMergePath>()).num_workers = 0,
+                _ => {}
+            }
         }
     }
 

@@ -3,6 +3,8 @@
 //! The engine computes as much of the step's target as it can. PostgreSQL computes the rest from the engine's outputs,
 //! and tests the conditions that are left over.
 
+use std::collections::BTreeSet;
+
 use coldfront_rewriter::tree::{Aggregate, Column, Expr, Key, Query, Relation, SortKey, TopN};
 use coldfront_rewriter::{Refusal, check, check_key};
 
@@ -52,6 +54,7 @@ pub struct Description {
     pub outputs: Vec<Expression>,
     pub leftover_conditions: Vec<Expression>,
     pub sources: Sources,
+    pub functions: BTreeSet<u32>,
 }
 
 pub struct Describer {
@@ -59,6 +62,8 @@ pub struct Describer {
     pub constants: Vec<Expression>,
     pub values: Values,
     pub inputs: Inputs,
+    /// The OIDs of the functions that the engine stands in for.
+    pub functions: BTreeSet<u32>,
     /// With the number of the grouping that each belongs to.
     grouped: Vec<(usize, Expression, Column, Grouped)>,
     columns_numbered: usize,
@@ -78,6 +83,7 @@ impl Describer {
             constants: Vec::new(),
             values: Values::default(),
             inputs: Inputs::default(),
+            functions: BTreeSet::new(),
             grouped: Vec::new(),
             columns_numbered: 0,
         };
@@ -109,13 +115,14 @@ impl Describer {
             from = filtered(describer.assemble_grouping(from, grouping), conditions);
         }
         let (outputs, described) = outputs.into_iter().unzip();
-        let Self { values, constants, .. } = describer;
+        let Self { values, constants, functions, .. } = describer;
         Ok(Description {
             query: Query { from, outputs: described, top },
             values,
             constants,
             outputs,
             leftover_conditions,
+            functions,
             sources,
         })
     }

@@ -1,6 +1,6 @@
 //! What a plan carries from planning to execution. Plans are copied and cached, so it travels as text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use coldfront_rewriter::tree::Query;
 use coldfront_rewriter::{Refusal, translate};
@@ -16,6 +16,10 @@ pub struct Design {
     pub query: Query,
     /// For `EXPLAIN`. The statement that runs is made anew, for the parameters' values and the session's time zone.
     pub sql: String,
+    /// For `EXPLAIN`: why the steps above stayed in PostgreSQL.
+    pub held_back: Option<String>,
+    /// What the user must be allowed to execute.
+    pub functions: BTreeSet<u32>,
     /// For each input, the rows from its child plan and then any from its files.
     pub sources: Vec<SourceDesign>,
 }
@@ -49,10 +53,10 @@ fn source(input: usize, values: &[Expression], origin: Origin) -> SourceDesign {
 }
 
 /// Has the rewriter try the whole query, and packs it up.
-pub fn blueprint(description: Description) -> Described<Blueprint> {
-    let Description { query, values, constants, outputs, leftover_conditions, sources } = description;
+pub fn blueprint(description: Description, held_back: Option<String>) -> Described<Blueprint> {
+    let Description { query, values, constants, outputs, leftover_conditions, sources, functions } = description;
     let sql = translate(&query, sources.count(), &values)?.sql;
-    let (mut design, mut inputs) = (Design { query, sql, sources: Vec::new() }, Vec::new());
+    let (mut design, mut inputs) = (Design { query, sql, held_back, functions, sources: Vec::new() }, Vec::new());
     for (input, (heap, files)) in sources.inputs.into_iter().enumerate() {
         design.sources.push(source(input, &heap.target(), Origin::Child { estimated_rows: heap.rows() }));
         inputs.push(heap);

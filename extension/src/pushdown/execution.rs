@@ -17,11 +17,13 @@ use super::feeding::Feeder;
 use super::returned::{Returned, Skipped};
 use super::session::{self, Admission};
 use super::values::{self, Carrier, Values};
+use crate::pg::compat;
 use crate::pg::engine_node::{Child, Explain, Node};
 use crate::pg::error::{Error, Result, check_for_interrupts};
 use crate::pg::expression::Prepared;
 use crate::pg::memory::Scratch;
 use crate::pg::slot::{RowBuffer, Slot};
+use crate::pg::transaction::current_user;
 use crate::types::Decoder;
 
 /// How long a cancellation can go unnoticed.
@@ -121,6 +123,9 @@ impl Execution {
         if sources.iter().all(|source| source.units.as_ref().is_none_or(Vec::is_empty)) {
             return Ok(Err("no file has rows for this query".into()));
         }
+        if !self.design.functions.iter().all(|function| compat::may_execute((*function).into(), current_user())) {
+            return Ok(Err("the user may not execute one of the functions".into()));
+        }
         let Some(admission) = Admission::request() else {
             return Ok(Err("coldfront.max_engine_sessions is reached".into()));
         };
@@ -212,6 +217,7 @@ impl Execution {
     pub fn explain(&self, explain: Explain) {
         if explain.options().verbose {
             explain.text(c"DuckDB SQL", &self.design.sql);
+            self.design.held_back.iter().for_each(|reason| explain.text(c"Not Pushed Down", reason));
         }
         if explain.options().analyze {
             explain.count(c"Engine Runs", self.engine_runs);

@@ -172,6 +172,7 @@ impl Describer {
         if !is_built_in {
             return Err(Refusal::new(format!("function {function}")));
         }
+        self.functions.insert(application.function.to_u32());
         let arguments = self.expressions(&application.arguments, context)?;
         Ok(Call { function, arguments, result, collation: values::collation(application.collation) })
     }

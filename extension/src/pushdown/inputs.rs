@@ -191,7 +191,10 @@ impl Describer {
 
     fn unnest(&mut self, input: Joins, elements: Rel, mut conditions: Vec<Expression>) -> Described<Joins> {
         let array = match elements.function().map(Expression::syntax) {
-            Some(Syntax::Call(call)) if function_name(call.function) == ("unnest".into(), true) => call.arguments[0],
+            Some(Syntax::Call(call)) if function_name(call.function) == ("unnest".into(), true) => {
+                self.functions.insert(call.function.to_u32());
+                call.arguments[0]
+            }
             _ => return Err(Refusal::new("a lateral reference other than unnest of one array")),
         };
         // A composite would be spread over several columns.

@@ -38,6 +38,7 @@ struct Search {
     planner: Planner,
     /// Why the highest step that was tried stayed in PostgreSQL.
     first_refusal: Option<Refusal>,
+    is_below_gather: bool,
 }
 
 pub fn push_down(planner: Planner, result: Rel) {
@@ -48,7 +49,7 @@ pub fn push_down(planner: Planner, result: Rel) {
     {
         return;
     }
-    let mut search = Search { planner, first_refusal: None };
+    let mut search = Search { planner, first_refusal: None, is_below_gather: false };
     if has_volatile_condition(planner) {
         search.first_refusal = Some(Refusal::new("a volatile function in a condition or in FROM"));
     } else {
@@ -137,9 +138,12 @@ impl Search {
             return Err(Refusal::new("an order that cannot be restored afterwards"));
         }
         let description = Describer::describe(self.planner, rows, stage, &target, bounds)?;
-        let returned_rows = if bounds.is_some() { path.rows() * demand.fraction } else { path.rows() };
+        // A path below a Gather counts only one worker's rows.
+        let all_rows = if stage == Stage::Rows { rows.estimated_rows() } else { path.rows() };
+        let returned_rows = if bounds.is_some() { all_rows * demand.fraction } else { all_rows };
         let costs = cost::estimate(&description, returned_rows, stage != Stage::Rows || bounds.is_some());
-        let mut substitute = engine_node::path(path, design::blueprint(description)?, costs);
+        let blueprint = design::blueprint(description, self.first_refusal.clone().map(|refusal| refusal.0))?;
+        let mut substitute = engine_node::path(path, blueprint, all_rows, costs);
         if bounds.is_some() {
             substitute.claim_order_of(path);
         } else if needs_sort {
@@ -188,23 +192,30 @@ impl Search {
             }
             Step::Group { input, sorted } => self.visit(input, Demand { order: sorted, fraction: 1.0 }),
             Step::Stream(input) => self.visit(input, keeping_order),
+            // Taking over one side would cost the other its workers.
+            Step::Join { .. } if self.is_below_gather => None,
             Step::Join { outer, inner, method } => self.visit_join([outer, inner], method, demand),
-            Step::Gather(_) | Step::Combination | Step::Other => None,
+            // The node returns all rows by itself, and a Gather without workers just runs its input.
+            Step::Gather(input) => {
+                let was_parallel = std::mem::replace(&mut self.is_below_gather, true);
+                let change = self.visit(input, keeping_order).inspect(|_| path.dismiss_workers());
+                self.is_below_gather = was_parallel;
+                change
+            }
+            Step::Combination | Step::Other => None,
         }?;
         path.note_changed_input(change.saved, change.order_is_lost);
         Some(change)
     }
 
     fn visit_join(&mut self, [outer, inner]: [Place; 2], method: JoinMethod, demand: Demand) -> Option<Change> {
-        let in_order = |order| Demand { order, fraction: 1.0 };
         let (outer, inner) = match method {
             JoinMethod::Hash => (self.visit(outer, Demand { order: false, ..demand }), self.visit(inner, Demand::ALL)),
             // A presorted inner side may have to step back, which only a node chosen for that can do.
-            JoinMethod::Merge(outer_order, inner_order) => {
-                let outer =
-                    self.visit(outer, in_order(outer_order)).map(|change| Change { order_is_lost: false, ..change });
-                (outer, (!inner_order).then(|| self.visit(inner, Demand::ALL)).flatten())
-            }
+            JoinMethod::Merge { inner_is_presorted } => (
+                self.visit(outer, Demand { order: true, ..demand }),
+                (!inner_is_presorted).then(|| self.visit(inner, Demand::ALL)).flatten(),
+            ),
             JoinMethod::NestedLoop { inner_is_stored } => {
                 (self.visit(outer, demand), inner_is_stored.then(|| self.visit(inner, Demand::ALL)).flatten())
             }
