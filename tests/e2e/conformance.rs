@@ -143,4 +143,4 @@ macro_rules! suites {
 
 suites!(same_answers, difference, on_disk: arrays, ddl, expressions, jsonb, queries, time, types, vectors, writes);
 suites!(same_answers_on_s3, difference, on_s3: arrays, ddl, expressions, jsonb, queries, time, types, vectors, writes);
-suites!(pushed_down, missed_pushdown, on_disk:);
+suites!(pushed_down, missed_pushdown, on_disk: arrays, expressions, jsonb, queries, time);
