@@ -1,6 +1,6 @@
 //! Benchmarks on the table of `tests/workload`, each beside the same work on a plain heap. They print Markdown.
 //!
-//! Arguments choose among `analytics` and `writes`; `archive` always runs, since it prepares the others.
+//! Arguments choose among `analytics`, `types` and `writes`; `archive` always runs, since it prepares the others.
 //! `ROWS` sets the rows per month and `SEED` the data.
 
 #[path = "../harness/mod.rs"]
@@ -9,6 +9,7 @@ mod harness;
 mod analytics;
 mod archive;
 mod measure;
+mod types;
 mod writes;
 
 use harness::{Database, Twin, succeed};
@@ -37,6 +38,9 @@ fn main() {
     archive::run(&twin.tiered);
     if is_chosen("analytics") {
         analytics::run(&twin);
+    }
+    if is_chosen("types") {
+        types::run(&twin, rows);
     }
     if is_chosen("writes") {
         writes::run(&twin, rows);

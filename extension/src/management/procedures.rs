@@ -89,7 +89,7 @@ fn archive_partition(leaf: Option<Oid>, fcinfo: FunctionCallInfo) {
         let (leaf, table) = owned_leaf(leaf)?;
         completely(transactions, table.ok_or_else(|| unmanaged(leaf))?, |pass| {
             pass.archive(leaf);
-            pass.publish();
+            pass.publish_or_warn();
         })
     });
 }
@@ -103,7 +103,7 @@ fn restore_partition(leaf: Option<Oid>, fcinfo: FunctionCallInfo) {
             table.or(cold::is_cold_oid(leaf).then_some(leaf)).ok_or_else(|| unmanaged(leaf))?,
             |pass| {
                 pass.restore(leaf, table.is_some());
-                pass.publish();
+                pass.publish_or_warn();
             },
         )
     });

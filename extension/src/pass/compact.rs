@@ -166,7 +166,7 @@ fn copy_batches(
     files: &[ColdFile],
     dead: &RoaringTreemap,
 ) -> Result<Vec<WrittenFile>> {
-    let fields: Vec<FieldId> = destination.layout().columns.iter().map(|column| column.field.id).collect();
+    let fields: Vec<FieldId> = destination.layout().file_fields().map(|(_, field)| field.id).collect();
     let (counters, mut row_groups) = (Arc::default(), Vec::new());
     for file in files {
         let reader = file.reader()?;

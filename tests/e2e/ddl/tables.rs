@@ -202,6 +202,9 @@ fn dropped_files_wait_out_their_retention() {
         db.run(&format!("{drop}; CALL coldfront.archive()"));
         assert_eq!((files(&db).len(), remaining()), (0, 2), "{drop}");
         assert_eq!(managed(&db).len(), db.rows("SELECT FROM pg_class WHERE relname = 'parcel'").len());
+        db.run("SET coldfront.file_retention = 0; SET coldfront.snapshot_retention = 0");
+        db.run("CALL coldfront.archive(); CALL coldfront.archive()");
+        assert_eq!(remaining(), 0, "{drop}");
     }
 }
 
