@@ -8,7 +8,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup python stores install stage lint test e2e demo psql bench upstream-tests compare-upstream
+.PHONY: build setup python stores install stage lint test e2e demo psql bench upstream-tests compare-upstream soak
 
 ENV := . scripts/env.sh &&
 # One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
@@ -60,3 +60,7 @@ upstream-tests:
 
 compare-upstream: stage
 	@$(ENV) cargo test $(CARGO_FLAGS) --test upstream -- $(T)
+
+# Kills the server at random under writes, for at least this long and this often.
+soak: stage python
+	@$(ENV) SOAK_MINUTES=$${MINUTES:-20} SOAK_KILLS=$${KILLS:-200} cargo test $(CARGO_FLAGS) --test e2e -- --nocapture random_crashes

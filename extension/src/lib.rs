@@ -1,5 +1,4 @@
 //! ColdFront moves a table's aged partitions to Apache Iceberg, and it stays the same table.
-#![allow(dead_code, unused_imports)]
 
 mod am;
 mod catalog;
@@ -41,6 +40,7 @@ pub extern "C-unwind" fn _PG_init() {
     pushdown::install();
     hooks::install();
     worker::install();
+    management::dump::install();
     pg::utility::install_object_hook();
     pg::user_mapping::watch();
 }

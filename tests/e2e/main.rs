@@ -8,6 +8,7 @@ mod catalog_views;
 mod conformance;
 mod cutover;
 mod ddl;
+mod durability;
 mod faults;
 mod fixtures;
 mod flushing;

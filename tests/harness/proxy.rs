@@ -4,6 +4,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,6 +20,14 @@ pub enum Behaviour {
     HangUp(u32),
     /// Answers by itself, with this status and body.
     Answer(u16, String),
+    /// Forwards this many more requests and one beyond them, whose answer it withholds. Then it is silent.
+    FreezeAfter(u32),
+    /// Forwards writes, but closes the connection instead of answering, this many times.
+    LoseWriteAnswers(u32),
+    /// Closes the connection partway through every answer to a read.
+    CutReadsShort,
+    /// Flips a bit at the end of every part of an answer to a read.
+    AlterReads,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -50,7 +59,10 @@ impl Proxy {
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (state, store) = (Arc::clone(&state), TcpStream::connect(("127.0.0.1", store_port)).unwrap());
-                std::thread::spawn(move || Connection { client, store, state, awaited: Mutex::new(None) }.serve());
+                std::thread::spawn(move || {
+                    Connection { client, store, state, awaited: Mutex::new(None), is_reading: AtomicBool::new(false) }
+                        .serve()
+                });
             }
         });
         proxy
@@ -62,6 +74,10 @@ impl Proxy {
 
     pub fn behave(&self, behaviour: Behaviour) {
         self.state.lock().unwrap().behaviour = behaviour;
+    }
+
+    pub fn behaviour(&self) -> Behaviour {
+        self.state.lock().unwrap().behaviour.clone()
     }
 
     /// What has passed since the last call.
@@ -76,6 +92,7 @@ struct Connection {
     state: Arc<Mutex<State>>,
     /// The place in its chain of the request that has no answer yet. Clients send one request at a time.
     awaited: Mutex<Option<u32>>,
+    is_reading: AtomicBool,
 }
 
 impl Connection {
@@ -101,6 +118,7 @@ impl Connection {
         let mut state = self.state.lock().unwrap();
         self.awaited.lock().unwrap().get_or_insert_with(|| {
             let line = bytes.split(|&byte| byte == b'\r').next().unwrap_or_default();
+            self.is_reading.store(line.starts_with(b"GET"), Relaxed);
             state.traffic.requests.push(String::from_utf8_lossy(line).into_owned());
             state.traffic.round_trips + 1
         });
@@ -127,10 +145,27 @@ impl Connection {
         if let (Some(_), Behaviour::Delay(delay)) = (answered, behaviour) {
             std::thread::sleep(delay);
         }
-        let mut state = self.state.lock().unwrap();
+        let (mut state, mut bytes) = (self.state.lock().unwrap(), bytes.to_vec());
+        match (&mut state.behaviour, answered, self.is_reading.load(Relaxed)) {
+            (behaviour @ Behaviour::FreezeAfter(0), Some(_), _) => {
+                *behaviour = Behaviour::Silent;
+                return Ok(());
+            }
+            (Behaviour::FreezeAfter(requests), Some(_), _) => *requests -= 1,
+            (Behaviour::LoseWriteAnswers(times @ 1..), Some(_), false) => {
+                *times -= 1;
+                return Err(io::ErrorKind::ConnectionAborted.into());
+            }
+            (Behaviour::CutReadsShort, _, true) => {
+                (&self.client).write_all(&bytes[..bytes.len() - 1])?;
+                return Err(io::ErrorKind::ConnectionAborted.into());
+            }
+            (Behaviour::AlterReads, _, true) if !bytes.ends_with(b"\r\n\r\n") => *bytes.last_mut().unwrap() ^= 1,
+            _ => {}
+        }
         state.traffic.round_trips = state.traffic.round_trips.max(answered.unwrap_or(0));
         state.traffic.bytes_received += bytes.len() as u64;
         drop(state);
-        (&self.client).write_all(bytes)
+        (&self.client).write_all(&bytes)
     }
 }

@@ -201,7 +201,11 @@ impl Drop for Server {
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&[&output.stderr[..], &output.stdout].concat())
+    );
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 

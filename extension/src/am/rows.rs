@@ -258,6 +258,10 @@ pub unsafe extern "C-unwind" fn lock(
 ) -> TM_Result::Type {
     // SAFETY: as above.
     unsafe {
+        if Tid::from(*tid).offset == 0 {
+            // Logical replication locks a copy of the slot that it found, and such a copy of a file row keeps only its tuple's TID.
+            tid.write(Slot::from_raw(slot).tuple_tid().into());
+        }
         let lock_in_delta = || call_heap!(tuple_lock(leaf, tid, snapshot, slot, command, mode, policy, flags, failure));
         let Some(row) = row_id_of((*tid).into()) else { return lock_in_delta() };
         let waiting = match policy {

@@ -3,7 +3,7 @@
 use coldfront_archiver::Store;
 use uuid::Uuid;
 
-use crate::pg::error::Result;
+use crate::pg::error::{Error, Result};
 use crate::pg::lock::Lockable;
 use crate::pg::record::{self, Stored, record};
 use crate::pg::relation::LockMode;
@@ -41,7 +41,18 @@ impl Directory {
         record::find_one(&[&id])
     }
 
+    /// False for a table that was restored from a dump on a server with no warehouse, until it is enabled.
+    pub fn has_location(&self) -> bool {
+        !self.location.is_empty()
+    }
+
     pub fn open(&self) -> Result<Store> {
+        if !self.has_location() {
+            return Err(Error::wrong_state(
+                "this table was restored from a dump while coldfront.warehouse was not set",
+            )
+            .hint("Set it, then call coldfront.alter_tiered_table(..., enabled => true)."));
+        }
         crate::stores::open(&self.location)
     }
 }

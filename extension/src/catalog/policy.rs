@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use pgrx::pg_sys::Oid;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::pg::error::{Error, Result};
@@ -12,9 +13,12 @@ use crate::pg::value::{Interval, Timestamp, stored_as};
 use crate::types::TypeOptions;
 
 record! {
-    #[derive(Clone)]
+    /// What is serialised travels in dumps.
+    #[derive(Clone, Serialize, Deserialize)]
     pub struct Policy in c"policy" by c"policy_key" {
+        #[serde(skip)]
         pub table: Oid,
+        #[serde(skip)]
         pub directory: Uuid,
         /// `None` for a table that is cold from its first row.
         pub hot_period: Option<Interval>,
@@ -23,11 +27,14 @@ record! {
         pub future_partitions: i32,
         pub schedule: Option<String>,
         /// Column numbers, so that renaming a column changes nothing here.
+        #[serde(skip)]
         pub sort_by: Vec<i16>,
         pub out_of_range_values: OutOfRange,
         pub compact_deletes_after: Interval,
         pub compatibility_mode: Option<String>,
+        #[serde(skip)]
         pub enabled: bool,
+        #[serde(skip)]
         pub changed_at: Timestamp,
         /// What the partition key counts, if it is an integer.
         pub epoch_unit: Option<EpochUnit>,
@@ -60,7 +67,8 @@ impl Policy {
 }
 
 /// What happens to values that Iceberg has no form for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum OutOfRange {
     Error,
     Keep,
@@ -120,6 +128,18 @@ impl FromStr for EpochUnit {
 }
 
 stored_as!(EpochUnit, String, |unit| unit.0.to_owned(), |name| name.parse().expect("a name that we wrote"));
+
+impl Serialize for EpochUnit {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for EpochUnit {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
 
 record! {
     /// A partition that retention has begun to detach, and has yet to drop.

@@ -12,7 +12,7 @@ use crate::catalog::layout::CurrentLayout;
 use crate::catalog::policy::{OutOfRange, Policy, RestoredLeaf};
 use crate::pg::error::{Error, Result};
 use crate::pg::relation::Relation;
-use crate::pg::{class, names, record};
+use crate::pg::{class, label, names, record};
 use crate::{cold, management};
 
 /// The managed tables among a table and its partitions or children.
@@ -56,7 +56,8 @@ pub(super) fn finish_creating(table: Oid, options: &[TableOption], is_filled: bo
         });
     }
     give_policy(table, options)?;
-    let Some(policy) = Policy::find(table) else { return Ok(()) };
+    // A dump adds the guards that the table had, and may hold rows that they would refuse.
+    let Some(policy) = Policy::find(table).filter(|_| is_filled || !label::is_restoring_dump()) else { return Ok(()) };
     management::add_guards(&policy)?;
     if is_filled && policy.out_of_range_values == OutOfRange::Clamp {
         clamping::clamp_columns(table, |_| true)?;
@@ -90,6 +91,7 @@ pub(super) fn follow_columns(table: Oid, lost_views: bool) -> Result<()> {
     if policy.sort_by.len() != before {
         policy.save();
     }
+    management::dump::write_label(&policy);
     if lost_views && policy.hot_period.is_some() {
         // Another relation may have taken a view's name, which is no reason to refuse the user's statement.
         views::create(table).unwrap_or_else(|clash| clash.report_as(PgLogLevel::WARNING));

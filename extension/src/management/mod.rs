@@ -1,6 +1,7 @@
 //! Taking a table under management, changing its policy, and letting it go.
 
 mod changes;
+pub mod dump;
 mod functions;
 mod inspection;
 mod procedures;
@@ -21,7 +22,7 @@ use crate::pass::{self, check_archivable};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::lock::lock_relation;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
-use crate::pg::{compat, names, record, spi, transaction};
+use crate::pg::{compat, label, names, record, spi, transaction};
 use crate::stores::ownership::Owner;
 use crate::{ddl, settings, stores, worker};
 
@@ -77,8 +78,7 @@ pub fn record_policy(table: Oid, changes: PolicyChanges) -> Result<Policy> {
 /// Gives a cold leaf that has left its table that table's options, and a directory beside that table's.
 pub fn inherit_policy(leaf: Oid, parent: &Policy) -> Result<Policy> {
     let (id, beside) = (Uuid::new_v4(), Directory::get(parent.directory));
-    let (base, _) =
-        beside.location.trim_end_matches('/').rsplit_once('/').expect("a directory is named below its base");
+    let location = beside.location.rsplit_once('/').map(|(base, _)| format!("{base}/{id}")).unwrap_or_default();
     let columns = CurrentLayout::of(parent)?.layout.columns;
     let in_leaf = |number| names::column_number(leaf, &columns.iter().find(|it| it.number == number)?.field.name);
     let policy = Policy {
@@ -90,13 +90,14 @@ pub fn inherit_policy(leaf: Oid, parent: &Policy) -> Result<Policy> {
         enabled: parent.enabled,
         ..default_policy(leaf, id)
     };
-    insert(policy, &Directory { id, location: format!("{base}/{id}"), owner: beside.owner.clone(), swept_at: None })
+    insert(policy, &Directory { id, location, owner: beside.owner.clone(), swept_at: None })
 }
 
 fn insert(policy: Policy, directory: &Directory) -> Result<Policy> {
     record::insert(directory);
     record::insert(&policy);
     CurrentLayout::of(&policy)?.record();
+    dump::write_label(&policy);
     worker::note_schedule_change();
     Ok(policy)
 }
@@ -121,13 +122,30 @@ pub fn alter(table: Oid, changes: PolicyChanges) -> Result<()> {
         pass::progress::note_disabled(table);
     }
     policy.save();
+    dump::write_label(&policy);
     worker::note_schedule_change();
+    if policy.enabled && !previous.enabled {
+        resume(&policy)?;
+    }
     add_guards(&policy)
+}
+
+/// Gives a table that came from a dump what that may have lacked: a location, and its views.
+fn resume(policy: &Policy) -> Result<()> {
+    if !Directory::get(policy.directory).has_location() {
+        let mut directory = Directory::lock_for_upkeep(policy.directory).expect("a managed table has a directory");
+        directory.location = writable_location(&warehouse()?, directory.id)?;
+        directory.save();
+    }
+    if policy.hot_period.is_some() { ddl::views::create(policy.table) } else { Ok(()) }
 }
 
 /// Drops the policy of a table that is gone, or has no cold rows left.
 pub fn forget(table: Oid) {
-    Policy::find(table).into_iter().for_each(|policy| _ = policy.delete());
+    if let Some(policy) = Policy::find(table) {
+        policy.delete();
+        label::set(table, None);
+    }
     record::find::<ExpiringPartition>(&[&table]).into_iter().for_each(|it| _ = it.delete());
     record::find::<Run>(&[&table]).into_iter().for_each(|run| _ = run.delete());
 }
@@ -195,12 +213,24 @@ fn check_manageable(table: Relation, tree: &Tree, is_tiered: bool) -> Result<()>
 /// A directory of its own for a table, which we have written to.
 fn new_directory(chosen: Option<&str>) -> Result<Directory> {
     chosen.map(stores::check_may_choose).transpose()?;
-    let base = chosen.map(str::to_owned).or_else(settings::warehouse).ok_or_else(|| {
+    let id = Uuid::new_v4();
+    let location = match chosen.map_or_else(warehouse, |url| Ok(url.to_owned())) {
+        // A dump must restore whole on any server. Its rows stay in the deltas until there is a warehouse.
+        Err(_) if label::is_restoring_dump() => String::new(),
+        base => writable_location(&base?, id)?,
+    };
+    Ok(Directory { id, location, owner: Owner::this_server(), swept_at: None })
+}
+
+fn warehouse() -> Result<String> {
+    settings::warehouse().ok_or_else(|| {
         Error::wrong_state("coldfront.warehouse is not set")
             .hint("Run ALTER SYSTEM SET coldfront.warehouse = 's3://bucket/prefix' or 'file:///directory', then SELECT pg_reload_conf().")
-    })?;
-    let id = Uuid::new_v4();
-    let store = stores::open(&storage::location_under(&base, id)?)?;
+    })
+}
+
+fn writable_location(base: &str, id: Uuid) -> Result<String> {
+    let store = stores::open(&storage::location_under(base, id)?)?;
     store.check_writable()?;
-    Ok(Directory { id, location: store.url().to_owned(), owner: Owner::this_server(), swept_at: None })
+    Ok(store.url().to_owned())
 }

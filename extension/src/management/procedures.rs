@@ -8,7 +8,6 @@ use pgrx::{PgLogLevel, pg_extern};
 use super::check_owner;
 use super::functions::required;
 use crate::catalog::policy::Policy;
-use crate::cold;
 use crate::pass::tree::Tree;
 use crate::pass::{Pass, Trigger, is_cancellation, sweep_abandoned};
 use crate::pg::error::{Error, OrRaise, Result, SqlState};
@@ -28,9 +27,20 @@ fn as_pass(transactions: &Transactions, table: Oid, steps: impl FnOnce(&mut Pass
     pass.finish()
 }
 
-/// For a request that has failed if any of it was put off.
-fn completely(transactions: &Transactions, table: Oid, steps: impl FnOnce(&mut Pass)) -> Result<()> {
-    as_pass(transactions, table, steps)?.map_or(Ok(()), Err)
+/// Carries out a request, which has failed if any of it was put off, and then tells other engines if it can.
+fn completely(transactions: &Transactions, table: Oid, request: impl FnOnce(&mut Pass)) -> Result<()> {
+    let mut is_complete = false;
+    let postponement = as_pass(transactions, table, |pass| {
+        request(pass);
+        is_complete = pass.is_complete();
+        pass.publish();
+    })?;
+    match postponement {
+        Some(reason) if is_complete => reason.report_as(PgLogLevel::WARNING),
+        Some(reason) => return Err(reason),
+        None => {}
+    }
+    Ok(())
 }
 
 pub fn owned_table(table: Option<Oid>) -> Result<Oid> {
@@ -39,8 +49,8 @@ pub fn owned_table(table: Option<Oid>) -> Result<Oid> {
     Ok(Policy::get(table)?.table)
 }
 
-/// The leaf, and the managed table that it belongs to, if any.
-fn owned_leaf(leaf: Option<Oid>) -> Result<(Oid, Option<Oid>)> {
+/// The leaf, and the managed table that it belongs to.
+fn owned_leaf(leaf: Option<Oid>) -> Result<(Oid, Oid)> {
     let leaf = required("the partition", leaf)?;
     check_owner(leaf)?;
     if names::with_class(leaf, |class| class.relkind as u8) != Some(pgrx::pg_sys::RELKIND_RELATION) {
@@ -50,7 +60,7 @@ fn owned_leaf(leaf: Option<Oid>) -> Result<(Oid, Option<Oid>)> {
         )
         .hint("Name a partition that holds rows itself."));
     }
-    Ok((leaf, Policy::governing(leaf).map(|policy| policy.table)))
+    Ok((leaf, Policy::governing(leaf).ok_or_else(|| unmanaged(leaf))?.table))
 }
 
 fn unmanaged(leaf: Oid) -> Error {
@@ -87,10 +97,7 @@ fn archive(table: Option<Oid>, fcinfo: FunctionCallInfo) {
 fn archive_partition(leaf: Option<Oid>, fcinfo: FunctionCallInfo) {
     procedure(fcinfo, c"coldfront.archive_partition()", |transactions| {
         let (leaf, table) = owned_leaf(leaf)?;
-        completely(transactions, table.ok_or_else(|| unmanaged(leaf))?, |pass| {
-            pass.archive(leaf);
-            pass.publish_or_warn();
-        })
+        completely(transactions, table, |pass| pass.archive(leaf))
     });
 }
 
@@ -98,14 +105,7 @@ fn archive_partition(leaf: Option<Oid>, fcinfo: FunctionCallInfo) {
 fn restore_partition(leaf: Option<Oid>, fcinfo: FunctionCallInfo) {
     procedure(fcinfo, c"coldfront.restore_partition()", |transactions| {
         let (leaf, table) = owned_leaf(leaf)?;
-        completely(
-            transactions,
-            table.or(cold::is_cold_oid(leaf).then_some(leaf)).ok_or_else(|| unmanaged(leaf))?,
-            |pass| {
-                pass.restore(leaf, table.is_some());
-                pass.publish_or_warn();
-            },
-        )
+        completely(transactions, table, |pass| pass.restore(leaf))
     });
 }
 
@@ -127,11 +127,10 @@ fn unregister_tiered_table(table: Option<Oid>, fcinfo: FunctionCallInfo) {
         let table = owned_table(table)?;
         completely(transactions, table, |pass| {
             let leaves = pass.attempt(|_| Ok(Tree::of(table).leaves)).unwrap_or_default();
-            leaves.iter().filter(|leaf| leaf.is_cold).for_each(|leaf| pass.restore(leaf.oid, true));
+            leaves.iter().filter(|leaf| leaf.is_cold).for_each(|leaf| pass.restore(leaf.oid));
             if pass.is_complete() {
                 pass.patiently(|| super::unregister(table));
             }
-            pass.publish();
         })
     });
 }

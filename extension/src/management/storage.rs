@@ -32,7 +32,7 @@ fn claim_storage(table: Option<Oid>, copy_to: Option<&str>) {
 }
 
 fn claim(id: Uuid, copy_to: Option<&str>) -> Result<()> {
-    let Some(mut directory) = lock(id) else { return Ok(()) };
+    let Some(mut directory) = lock(id).filter(|directory| directory.has_location()) else { return Ok(()) };
     let source = directory.open()?;
     let Some(url) = copy_to else {
         directory.owner = ownership::take(&source)?;

@@ -28,9 +28,9 @@ use crate::pg::{heap, lock};
 use crate::write::export::{Destination, rows_per_page};
 use crate::write::index_build::refuse_unsupported;
 
-/// The most that the swap may have to read, and to copy and index, under its lock.
+/// The most that the swap may have to read, and to write as tuples and index entries, under its lock.
 const SWAP_PAGES: u64 = 4096;
-const SWAP_ROWS: u64 = 5000;
+const SWAP_ENTRIES: u64 = 60_000;
 const MAX_ROUNDS: usize = 4;
 const OLDER_SNAPSHOT: &str = "an older transaction, which may not see its newest rows, to end";
 
@@ -123,6 +123,10 @@ impl Cutover<'_> {
         !self.leftovers.pages.is_empty() || self.leftovers.unstorable_rows > 0
     }
 
+    fn most_rows_to_carry(&self) -> u64 {
+        SWAP_ENTRIES / (1 + self.leaf.indexes().len() as u64)
+    }
+
     fn advance_horizon(&mut self) -> TransactionId {
         self.horizon = self.horizon.max(FullXid::of_recent(heap::horizon(self.leaf)));
         self.horizon.short()
@@ -164,7 +168,7 @@ impl Cutover<'_> {
                 .filter(|it| it.state == TupleState::Unsettled)
                 .count()
         };
-        pages.len() <= SWAP_PAGES && pages.iter().map(unsettled).sum::<usize>() as u64 <= SWAP_ROWS
+        pages.len() <= SWAP_PAGES && pages.iter().map(unsettled).sum::<usize>() as u64 <= self.most_rows_to_carry()
     }
 
     /// Rows that can never be exported do not count, as no further round would help.
@@ -180,7 +184,7 @@ impl Cutover<'_> {
                 rows += u64::from(take_export(&mut exports, tuple).is_none() || tuple.state == TupleState::Unsettled);
             }
         }
-        Ok(rows <= SWAP_ROWS + self.leftovers.unstorable_rows)
+        Ok(rows <= self.most_rows_to_carry() + self.leftovers.unstorable_rows)
     }
 
     /// The leaf is locked exclusively, so no transaction that wrote to it is still running.

@@ -207,19 +207,15 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Also for a cold leaf that no table manages any more; then `table` is the leaf itself.
-    pub fn restore(&mut self, leaf: Oid, stays_hot: bool) {
+    /// Later passes leave the leaf hot.
+    pub fn restore(&mut self, leaf: Oid) {
         let is_large = |policy: &Policy| {
             Tree::of(policy.table)
                 .leaves
                 .iter()
                 .any(|it| it.oid == leaf && it.is_cold && it.heap_bytes() > RESTORE_DELTA_BYTES)
         };
-        if self
-            .transactions
-            .run(|| Ok(Policy::find(self.table).is_some_and(|policy| is_large(&policy))))
-            .unwrap_or(false)
-        {
+        if self.step(|_, policy| Ok(is_large(policy))) == Some(true) {
             // Only to shorten the swap, so the restore goes ahead if this fails.
             let outcome = (self.first_error.take(), self.postponement.take());
             self.archive(leaf);
@@ -231,7 +227,7 @@ impl<'a> Pass<'a> {
             let rows = cold::is_cold(relation.get())
                 .then(|| as_owner_of(leaf, || restore::restore(relation.get())))
                 .transpose()?;
-            if stays_hot && record::find::<RestoredLeaf>(&[&leaf]).is_empty() {
+            if record::find::<RestoredLeaf>(&[&leaf]).is_empty() {
                 record::insert(&RestoredLeaf { leaf });
             }
             Ok(rows.map(|rows| format!("restored \"{}\" (rows: {rows})", relation.get().name())))

@@ -72,7 +72,7 @@ fn abandoned_directories() -> Vec<Uuid> {
     let managed: HashSet<Uuid> = policies.iter().map(|policy| policy.directory).collect();
     directories
         .iter()
-        .filter(|it| !managed.contains(&it.id) && is_due(it) && it.owner.is_this_server())
+        .filter(|it| !managed.contains(&it.id) && is_due(it) && it.has_location() && it.owner.is_this_server())
         .map(|it| it.id)
         .collect()
 }

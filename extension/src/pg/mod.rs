@@ -11,6 +11,7 @@ pub mod expression;
 pub mod heap;
 pub mod index;
 pub mod key_share;
+pub mod label;
 pub mod list;
 pub mod locale;
 pub mod lock;

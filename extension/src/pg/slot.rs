@@ -187,6 +187,12 @@ impl Slot {
         data + size_of::<pg_sys::HeapTupleHeaderData>()
     }
 
+    /// The TID in the slot's heap tuple.
+    pub fn tuple_tid(self) -> Tid {
+        // SAFETY: the slot holds a heap tuple, which is not copied.
+        unsafe { (*pg_sys::ExecFetchSlotHeapTuple(self.0, false, std::ptr::null_mut())).t_self.into() }
+    }
+
     /// The transaction that inserted a row of a heap scan.
     pub fn inserted_by(self) -> pg_sys::TransactionId {
         // SAFETY: the slot holds a heap tuple, which is not copied.

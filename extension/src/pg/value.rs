@@ -20,7 +20,7 @@ pub trait FromSql: Sized {
 }
 
 /// A `timestamptz`: microseconds since 2000 in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {

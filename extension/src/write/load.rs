@@ -102,8 +102,12 @@ fn start(leaf: Relation, subtransaction: SubTransactionId) -> Result<Option<Stre
     let Some(_not_moving) = Directory::writers(policy.directory).try_lock(LockMode::RowExclusive) else {
         return Ok(None);
     };
+    let directory = Directory::get(policy.directory);
+    if !directory.has_location() {
+        return Ok(None);
+    }
     let destination = Destination::of(&policy)?;
-    if !ownership::establish(&Directory::get(policy.directory), &destination.store)?.is_this_server() {
+    if !ownership::establish(&directory, &destination.store)?.is_this_server() {
         return Ok(None);
     }
     let first_row_id = Storage::find(leaf).map_or(0, |storage| storage.next_row_id);
