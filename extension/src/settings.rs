@@ -20,6 +20,7 @@ static PUSHDOWN: GucSetting<Pushdown> = GucSetting::<Pushdown>::new(Pushdown::Au
 static MEMORY_LIMIT_KB: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
 static MAX_THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);
 static MAX_ENGINE_SESSIONS: GucSetting<i32> = GucSetting::<i32>::new(8);
+static RUN_SCHEDULES: GucSetting<bool> = GucSetting::<bool>::new(true);
 static LOCK_BUDGET_MS: GucSetting<i32> = GucSetting::<i32>::new(100);
 static SNAPSHOT_RETENTION_S: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
 static FILE_RETENTION_S: GucSetting<i32> = GucSetting::<i32>::new(35 * 24 * 3600);
@@ -56,6 +57,8 @@ pub fn define() {
     integer(c"coldfront.max_threads", about, &MAX_THREADS, 0, Userset, no_unit);
     let about = c"The queries that may run in DuckDB at once.";
     integer(c"coldfront.max_engine_sessions", about, &MAX_ENGINE_SESSIONS, 0, Sighup, no_unit);
+    let about = c"Whether background workers start what is scheduled.";
+    GucRegistry::define_bool_guc(c"coldfront.run_schedules", about, c"", &RUN_SCHEDULES, Sighup, no_unit);
     let about = c"The longest that a client waits while a pass asks for a lock.";
     integer(c"coldfront.lock_budget", about, &LOCK_BUDGET_MS, 1, Userset, GucFlags::UNIT_MS);
     let about = c"How long old Iceberg snapshots are kept.";
@@ -101,6 +104,10 @@ pub fn max_threads() -> usize {
 
 pub fn max_engine_sessions() -> usize {
     MAX_ENGINE_SESSIONS.get() as usize
+}
+
+pub fn run_schedules() -> bool {
+    RUN_SCHEDULES.get()
 }
 
 pub fn lock_budget() -> Duration {

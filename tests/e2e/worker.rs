@@ -19,7 +19,7 @@ fn small_table(name: &str, due: &str) -> String {
 /// A schedule fires once a minute at most, so this one test covers all that needs it to.
 #[test]
 fn it_runs_each_due_table_of_each_database_as_its_owner_and_then_leaves() {
-    let db = Database::private(&[]);
+    let db = Database::private(&["coldfront.run_schedules = on"]);
     let other = db.sibling("other", "");
     other.run(&format!("CREATE EXTENSION coldfront; {PARCEL}"));
     schedule_every_minute(&other, "parcel");

@@ -12,13 +12,15 @@ use std::process::{Child, Command, Stdio};
 
 use super::{Address, Client, environment, literal, wait_until};
 
-/// Autovacuum is off because its snapshots would keep a pass from exporting the newest rows.
+/// Autovacuum is off because its snapshots would keep a pass from exporting the newest rows, and schedules so that no
+/// test depends on the time of day.
 const SETTINGS: &str = "
     shared_preload_libraries = 'coldfront'
     listen_addresses = ''
     port = 5432
     fsync = off
     autovacuum = off
+    coldfront.run_schedules = off
     jit = off
     restart_after_crash = off
     max_prepared_transactions = 4

@@ -41,6 +41,10 @@ record! {
 
 impl Storage {
     pub fn find(leaf: Relation) -> Option<Stored<Self>> {
+        // pg_upgrade recreates every table empty, ours among them, and only then copies their contents.
+        if record::is_being_upgraded() {
+            return None;
+        }
         record::find_one(&[&leaf.logical_oid(), &leaf.filenode()])
     }
 

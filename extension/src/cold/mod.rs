@@ -27,9 +27,9 @@ pub use pages::{pages_of, read_page};
 
 use crate::catalog::marks::CHUNK_ROWS;
 use crate::catalog::policy::Policy;
-use crate::pg::names;
 use crate::pg::relation::Relation;
 use crate::pg::tid::Tid;
+use crate::pg::{names, record};
 
 /// File rows take their TIDs from the upper half of the block numbers, a chunk to a block.
 const FIRST_FILE_BLOCK: BlockNumber = 1 << 31;
@@ -66,7 +66,7 @@ pub fn is_cold_oid(relation: Oid) -> bool {
 
 /// The leaf's column that its files are ordered by first. Takes no lock.
 pub fn leading_sort_column(leaf: Oid) -> Option<i16> {
-    let policy = Policy::governing(leaf)?;
+    let policy = (!record::is_being_upgraded()).then(|| Policy::governing(leaf))??;
     names::column_number(leaf, &names::column(policy.table, *policy.sort_by.first()?)?)
 }
 

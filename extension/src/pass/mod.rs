@@ -261,13 +261,6 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// After work on one leaf, which is done even if publishing has to wait for the others.
-    pub fn publish_or_warn(&mut self) {
-        let earlier = self.postponement.take();
-        self.publish();
-        std::mem::replace(&mut self.postponement, earlier).into_iter().for_each(|it| it.report_as(PgLogLevel::WARNING));
-    }
-
     /// Deletes the objects whose time has come, if that was not done lately or `is_forced`.
     pub fn sweep(&mut self, is_forced: bool) {
         progress::enter(Phase::DeletingFiles, None);

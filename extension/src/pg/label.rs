@@ -20,10 +20,10 @@ pub fn provide(handler: Handler) {
     #[pg_guard]
     unsafe extern "C-unwind" fn relabel(object: *const pg_sys::ObjectAddress, label: *const c_char) {
         // SAFETY: PostgreSQL passes an object, and a string or null.
-        let (object, label, is_upgrading) = unsafe { (*object, owned_text(label), pg_sys::IsBinaryUpgrade) };
+        let (object, label) = unsafe { (*object, owned_text(label)) };
         if object.classId != pg_sys::RelationRelationId || object.objectSubId != 0 {
             Error::invalid_parameter("only a table can have a label for coldfront").raise();
-        } else if !is_upgrading {
+        } else if !super::record::is_being_upgraded() {
             HANDLER.wait()(object.objectId, label.as_deref()).or_raise();
         }
     }

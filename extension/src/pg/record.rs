@@ -87,6 +87,11 @@ pub fn is_being_installed() -> bool {
     unsafe { pg_sys::creating_extension }
 }
 
+pub fn is_being_upgraded() -> bool {
+    // SAFETY: fixed when the server starts.
+    unsafe { pg_sys::IsBinaryUpgrade }
+}
+
 pub fn relation_oid(name: &CStr) -> Oid {
     let missing = || {
         Error::wrong_state(format!("ColdFront's catalog lacks \"{}\"", name.to_string_lossy()))

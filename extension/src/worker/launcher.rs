@@ -11,7 +11,7 @@ use pgrx::pg_sys::{Datum, Oid};
 use crate::pg::shared::shared;
 use crate::pg::value::Timestamp;
 use crate::pg::{lock, process};
-use crate::stores;
+use crate::{settings, stores};
 
 /// How often we look for new databases.
 const NAP: Duration = Duration::from_secs(10);
@@ -55,7 +55,7 @@ extern "C-unwind" fn coldfront_launcher(_argument: Datum) {
             stores::trim_cache();
             trimmed_at = Some(Instant::now());
         }
-        lock::sleep(if process::is_standby() { NAP } else { launcher.dispatch() });
+        lock::sleep(if process::is_standby() || !settings::run_schedules() { NAP } else { launcher.dispatch() });
     }
 }
 

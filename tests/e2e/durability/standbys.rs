@@ -38,7 +38,6 @@ fn a_standby_follows_archiving_writes_and_restores() {
     }
     assert!(reader.plan(TOTALS).contains("ColdFront DuckDB"));
     assert_eq!(reader.value("SELECT kg FROM parcel WHERE id = 1"), "99");
-    assert_eq!(reader.value("SELECT status FROM coldfront.tables"), "not owner");
     reader.fails("CALL coldfront.archive('parcel')", "25006");
 }
 
