@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use pgrx::pg_sys::{self, CommandId, Oid, TransactionId};
 
 use super::compat;
+use super::memory::Scratch;
 use super::page::{Page, is_frozen, tuple_at};
 use super::record::{Record, form_tuple, relation_oid, scan_key};
 use super::relation::{LockMode, OpenRelation};
@@ -105,6 +106,11 @@ impl<T: Record> VersionedTable<T> {
 
     /// The record's first two columns are its key.
     pub fn insert(&self, record: &T, command: CommandId) -> Tid {
+        // A statement may write any number of these.
+        Scratch::new(c"ColdFront version").run(|| self.insert_tuple(record, command))
+    }
+
+    fn insert_tuple(&self, record: &T, command: CommandId) -> Tid {
         let (table, index, values) = (self.table.get().raw(), self.index.get().raw(), record.values());
         let mut key = [0, 1].map(|column| values[column].expect("keys are not null"));
         let tuple = form_tuple(&self.table, &values);
@@ -112,7 +118,6 @@ impl<T: Record> VersionedTable<T> {
         unsafe {
             pg_sys::heap_insert(table, tuple, command, 0, std::ptr::null_mut());
             let (mut place, check) = ((*tuple).t_self, pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO);
-            pg_sys::heap_freetuple(tuple);
             let nulls = &mut [false; 2];
             pg_sys::index_insert(
                 index,
