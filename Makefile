@@ -51,7 +51,7 @@ demo: stage python
 psql: stage
 	@scripts/demo.sh psql
 
-bench: stage python
+bench: stage python stores
 	@$(ENV) cargo test $(CARGO_FLAGS) --bench bench -- $(T)
 
 upstream-tests:

@@ -1,7 +1,7 @@
 //! Benchmarks on the table of `tests/workload`, each beside the same work on a plain heap. They print Markdown.
 //!
-//! Arguments choose among `analytics`, `types` and `writes`; `archive` always runs, since it prepares the others.
-//! `ROWS` sets the rows per month and `SEED` the data.
+//! Arguments choose among `archive`; `analytics`, `types` and `writes`, which run it first; `stores`, `partitions` and
+//! `large`. `ROWS` sets the rows per month, `SEED` the data and `GIGABYTES` the large partition's size.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -9,6 +9,8 @@ mod harness;
 mod analytics;
 mod archive;
 mod measure;
+mod scale;
+mod stores;
 mod types;
 mod writes;
 
@@ -29,6 +31,23 @@ fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
 
+    if ["archive", "analytics", "types", "writes"].into_iter().any(is_chosen) {
+        beside_the_heap(rows, seed, is_chosen);
+    }
+    if is_chosen("stores") {
+        let db = Database::private(&SETTINGS);
+        load(&db, rows, seed);
+        stores::run(&db, rows);
+    }
+    if is_chosen("partitions") {
+        scale::many_partitions();
+    }
+    if is_chosen("large") {
+        scale::large_partition(variable("GIGABYTES", 10));
+    }
+}
+
+fn beside_the_heap(rows: u64, seed: u64, is_chosen: impl Fn(&str) -> bool) {
     let twin = Twin::beside(Database::private(&SETTINGS));
     let (version, cores) = (twin.plain.value("SHOW server_version"), std::thread::available_parallelism().unwrap());
     println!("PostgreSQL {version}, {cores} cores, 12 aged months and a hot one of {rows} rows each");

@@ -55,13 +55,7 @@ fn with_no_retention_the_bucket_holds_exactly_what_is_referenced() {
         db.flush("parcel");
     }
     let endpoint = ObjectStore::s3().endpoint();
-    let properties = [
-        ("s3.endpoint", endpoint.as_str()),
-        ("s3.access-key-id", S3_KEY.0),
-        ("s3.secret-access-key", S3_KEY.1),
-        ("s3.region", "us-east-1"),
-    ];
-    let scan = db.iceberg_with("parcel", PARCEL_COLUMNS, "true", &properties);
+    let scan = db.iceberg_with("parcel", PARCEL_COLUMNS, "true", &ObjectStore::iceberg_properties(&endpoint));
     let mut cold = db.rows("TABLE parcel_cold");
     cold.sort();
     assert!(scan.rows == cold && scan.delete_files.len() == 1);

@@ -70,6 +70,17 @@ impl ObjectStore {
         format!("http://127.0.0.1:{}{account}", self.port)
     }
 
+    /// What pyiceberg needs in order to read from S3 at this endpoint.
+    pub fn iceberg_properties(endpoint: &str) -> [(&str, &str); 4] {
+        let (key_id, secret) = S3_KEY;
+        [
+            ("s3.endpoint", endpoint),
+            ("s3.access-key-id", key_id),
+            ("s3.secret-access-key", secret),
+            ("s3.region", "us-east-1"),
+        ]
+    }
+
     /// A URL that no other test uses.
     pub fn new_location(&self) -> String {
         static NEXT: AtomicU32 = AtomicU32::new(0);

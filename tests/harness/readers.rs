@@ -26,6 +26,8 @@ pub struct IcebergScan {
     pub delete_files: Vec<String>,
     /// The URLs of the metadata file, and of the current snapshot's manifest list and manifests.
     pub metadata_files: Vec<String>,
+    /// By top-level column, its compressed size in those data files.
+    pub column_bytes: Value,
     /// The table metadata, as the Iceberg specification lays it out.
     pub metadata: Value,
 }
@@ -71,7 +73,14 @@ impl Client {
                 items.sort();
                 items
             });
-        IcebergScan { rows, files, delete_files, metadata_files, metadata: scan["metadata"].take() }
+        IcebergScan {
+            rows,
+            files,
+            delete_files,
+            metadata_files,
+            column_bytes: scan["column_bytes"].take(),
+            metadata: scan["metadata"].take(),
+        }
     }
 
     /// Asserts that pyiceberg finds in `columns` exactly what PostgreSQL finds in the table's cold leaves.

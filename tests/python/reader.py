@@ -64,6 +64,10 @@ def scan(database: str, properties: dict[str, str], table: list[str], columns: l
         "files": [task.file.file_path for task in tasks],
         "delete_files": list({delete.file_path for task in tasks for delete in task.delete_files}),
         "metadata_files": [loaded.metadata_location, *manifests],
+        "column_bytes": {
+            field.name: sum(task.file.column_sizes.get(field.field_id, 0) for task in tasks)
+            for field in loaded.schema().fields
+        },
         "metadata": json.loads(loaded.metadata.model_dump_json()),
     }
 

@@ -42,6 +42,10 @@ impl Blocks {
         Self { store: store.clone(), path: file.path.clone(), size: file.bytes, digests }
     }
 
+    pub fn is_remote(&self) -> bool {
+        !self.store.is_local()
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.digests.len()
     }

@@ -63,6 +63,11 @@ impl ParquetFile {
         &self.file
     }
 
+    /// Whether requests take long enough to be worth starting early.
+    pub fn is_remote(&self) -> bool {
+        self.blocks.is_remote()
+    }
+
     pub fn memory_bytes(&self) -> usize {
         let statistics = size_of_val(self.file.statistics.columns.as_slice());
         size_of::<Self>() + statistics + self.blocks.memory_bytes() + self.footer.get().map_or(0, Footer::memory_bytes)

@@ -1,5 +1,6 @@
 //! Walks the file rows that a snapshot sees and a condition may match, in either direction.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ use crate::pg::snapshot::Snapshot;
 const LOOKUP_ROWS: u64 = 8 * PAGE_ROWS;
 /// How many row ids a parallel worker claims at a time.
 const CLAIM_ROWS: u64 = 32 * PAGE_ROWS;
+/// How many row groups are fetched from an object store while an earlier one is read.
+pub(super) const READ_AHEAD: usize = 6;
 
 pub struct FileCursor<'a> {
     leaf: Relation<'a>,
@@ -43,6 +46,8 @@ pub struct FileCursor<'a> {
     segment: Segment,
     piece: isize,
     stream: Option<Batches>,
+    /// Later pieces of the segment, by index, whose bytes have been asked for.
+    ahead: HashMap<usize, Batches>,
     search: Option<Rc<Nearest>>,
     rounds: Option<Rounds>,
     batch: isize,
@@ -112,6 +117,7 @@ impl<'a> FileCursor<'a> {
             segment: Segment::EMPTY,
             piece: -1,
             stream: None,
+            ahead: HashMap::new(),
             search: None,
             rounds: None,
             batch: -1,
@@ -183,6 +189,7 @@ impl<'a> FileCursor<'a> {
     fn next_segment(&mut self, step: isize) -> Result<bool> {
         let list = Rc::clone(&self.list);
         self.segment = Segment::EMPTY;
+        self.ahead.clear();
         let row_ids = match self.claims {
             Some(claims) => claim(claims, &list).map(|(index, row_ids)| {
                 self.file = index as isize;
@@ -269,8 +276,15 @@ impl<'a> FileCursor<'a> {
                 let found = match self.stream.as_mut().filter(|_| forward) {
                     Some(stream) => stream.next().transpose()?,
                     None => {
-                        let stream =
-                            self.stream.insert(file.reader()?.read(fields, ranges, Some(filter), &self.counters)?);
+                        let (reader, piece) = (file.reader()?, self.piece as usize);
+                        let start = |ranges| reader.read(fields, ranges, Some(filter), &self.counters);
+                        let stream = self.stream.insert(self.ahead.remove(&piece).map_or_else(|| start(ranges), Ok)?);
+                        let depth = if forward && reader.is_remote() { READ_AHEAD } else { 0 };
+                        for (later, next) in pieces.iter().enumerate().skip(piece + 1).take(depth) {
+                            if let (Piece::RowGroup(ranges), Entry::Vacant(place)) = (next, self.ahead.entry(later)) {
+                                place.insert(start(ranges)?);
+                            }
+                        }
                         let mut last = None;
                         for (number, batch) in (0..=self.batch).zip(stream) {
                             (last, self.batch) = (Some(batch?), number);
