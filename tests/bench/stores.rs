@@ -18,7 +18,7 @@ pub fn run(db: &Database, rows: u64) {
     let sizes = column_bytes(db);
     proxy.behave(Behaviour::Delay(Duration::from_millis(30)));
 
-    let aggregate = |columns: &str| format!("SELECT {columns} FROM events WHERE ts < '2025-01-01' GROUP BY 1");
+    let aggregate = |columns: &str| format!("SELECT {columns} FROM events_cold GROUP BY 1");
     let queries = [
         ("One row by primary key", format!("SELECT * FROM events WHERE {key}"), &[][..]),
         ("One row by `id` alone", format!("SELECT * FROM events WHERE id = {}", rows * 16 / 3), &[]),

@@ -186,6 +186,27 @@ fn sessions_share_a_cache_that_backups_skip_and_anyone_may_delete() {
 }
 
 #[test]
+fn row_groups_that_are_fetched_ahead_are_read_once_and_in_order() {
+    let (db, proxy) = (Database::private(&["coldfront.cache_size = 0"]), Proxy::new(ObjectStore::s3().port));
+    let twin = Twin::beside(db);
+    twin.run(&format!("{} {}", crate::fixtures::PARCEL, more_parcels(60_000)));
+    use_s3(&twin.tiered, &proxy.endpoint());
+    // So little memory makes many row groups.
+    twin.tiered.run("SET coldfront.memory_limit = '16MB'");
+    twin.tiered.tier("parcel");
+    twin.run("RESET coldfront.memory_limit; DELETE FROM parcel WHERE id % 1000 = 0");
+    for mode in ["always", "never"] {
+        twin.tiered.run(&format!("SET coldfront.pushdown = {mode}"));
+        twin.same("SELECT depot, count(*), sum(kg) FROM parcel WHERE kg > 5000 GROUP BY 1");
+    }
+    twin.same_in_order(
+        "BEGIN; DECLARE rows SCROLL CURSOR FOR SELECT id FROM parcel_jan WHERE id >= 100;
+         MOVE 30000 IN rows; FETCH BACKWARD 15000 FROM rows; FETCH ALL FROM rows; COMMIT",
+    );
+    assert!(twin.tiered.analyze("SELECT kg FROM parcel_jan")("Row Groups Read") > 6);
+}
+
+#[test]
 fn a_silent_store_times_out_and_can_be_cancelled() {
     let (db, proxy) = parcel_behind_proxy(Database::private(&[]));
     proxy.behave(Behaviour::Silent);

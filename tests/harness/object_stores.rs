@@ -6,7 +6,7 @@
 //! The archive's own tests include this file too, so it uses nothing else of the harness.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -90,8 +90,11 @@ impl ObjectStore {
     /// The URLs of the S3 objects below a location, sorted.
     pub fn list(&self, location: &str) -> Vec<String> {
         let path = format!("/buckets/{}/?limit=100000", location.strip_prefix("s3://").unwrap());
-        let listing: serde_json::Value =
-            serde_json::from_str(&http(self.filer_port, "GET", &path, "").unwrap()).unwrap();
+        let mut listing = serde_json::Value::Null;
+        self.wait_until(|| {
+            let answer = http(self.filer_port, "GET", &path, "");
+            answer.and_then(|body| serde_json::from_str(&body).ok()).map(|parsed| listing = parsed).is_some()
+        });
         let mut urls = Vec::new();
         for entry in listing["Entries"].as_array().into_iter().flatten() {
             let url = entry["FullPath"].as_str().unwrap().replacen("/buckets/", "s3://", 1);
@@ -113,13 +116,13 @@ impl ObjectStore {
     }
 
     fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
-        for _ in 0..1500 {
+        for _ in 0..600 {
             if is_ready() {
                 return;
             }
             std::thread::sleep(Duration::from_millis(100));
         }
-        panic!("the store did not start:\n{}", fs::read_to_string(self.directory.join("log")).unwrap_or_default());
+        panic!("the store does not answer:\n{}", fs::read_to_string(self.directory.join("log")).unwrap_or_default());
     }
 }
 
@@ -193,9 +196,12 @@ fn free_ports<const COUNT: usize>() -> [u16; COUNT] {
 /// The body of the answer, if the request succeeded.
 fn http(port: u16, method: &str, path: &str, body: &str) -> Option<String> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    let headers = format!("Accept: application/json\r\nContent-Length: {}", body.len());
+    // SeaweedFS does not always close the connection, so what has arrived by then counts.
+    stream.set_read_timeout(Some(Duration::from_secs(3))).ok()?;
+    let headers = format!("Connection: close\r\nAccept: application/json\r\nContent-Length: {}", body.len());
     stream.write_all(format!("{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).ok()?;
-    let answer = std::io::read_to_string(stream).ok()?;
+    let mut answer = String::new();
+    drop(stream.read_to_string(&mut answer));
     let (head, body) = answer.split_once("\r\n\r\n")?;
     head.starts_with("HTTP/1.0 2").then(|| body.to_owned())
 }

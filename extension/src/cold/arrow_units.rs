@@ -1,15 +1,15 @@
 //! A leaf's file rows as Arrow batches, in units that other threads can read without PostgreSQL.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_schema::DataType;
-use coldfront_archiver::{Batch, FieldId, Filter, ParquetFile, ReadCounters};
+use coldfront_archiver::{Batch, Batches, FieldId, Filter, ParquetFile, ReadCounters};
 use roaring::RoaringTreemap;
 
 use super::condition::Condition;
-use super::cursor::{by_row_group, is_worth_opening};
+use super::cursor::{READ_AHEAD, by_row_group, is_worth_opening};
 use super::files::{ColdFile, LeafFiles};
 use crate::pg::error::Result;
 use crate::pg::predicate;
@@ -19,8 +19,66 @@ use crate::types::{Encoder, StoredType, TypeOptions};
 
 /// The wanted rows of one row group.
 pub struct ArrowUnit {
+    own: Arc<RowGroupRead>,
+    /// Those to ask an object store for when this one is read.
+    following: Vec<Arc<RowGroupRead>>,
+}
+
+struct RowGroupRead {
     file: Arc<FileRead>,
     ranges: Vec<Range<u64>>,
+    request: Mutex<Request>,
+}
+
+enum Request {
+    NotMade,
+    Early(Box<Batches>),
+    Taken,
+}
+
+impl RowGroupRead {
+    fn start(&self) -> coldfront_archiver::Result<Batches> {
+        self.file.reader.read(&self.file.fields, &self.ranges, Some(&self.file.filter), &self.file.counters)
+    }
+
+    /// A failure is left for whoever reads the row group to meet again.
+    fn start_early(&self) {
+        if let Ok(mut request) = self.request.try_lock()
+            && matches!(*request, Request::NotMade)
+            && let Ok(batches) = self.start()
+        {
+            *request = Request::Early(Box::new(batches));
+        }
+    }
+
+    fn take(&self) -> coldfront_archiver::Result<Batches> {
+        let request =
+            std::mem::replace(&mut *self.request.lock().unwrap_or_else(PoisonError::into_inner), Request::Taken);
+        if let Request::Early(batches) = request { Ok(*batches) } else { self.start() }
+    }
+}
+
+/// Has each of the units, which will be read in about this order, fetch the next few from an object store.
+pub fn read_ahead(units: &mut [ArrowUnit]) {
+    for index in 0..units.len() {
+        let next = units[index + 1..].iter().take(READ_AHEAD).filter(|unit| unit.own.file.reader.is_remote());
+        units[index].following = next.map(|unit| Arc::clone(&unit.own)).collect();
+    }
+}
+
+/// Fetches many footers at a time from an object store, which [`arrow_units`] would do a leaf at a time.
+pub fn load_footers(leaves: &[(Relation, Condition)], counters: &ReadCounters) -> Result<()> {
+    let mut readers = Vec::new();
+    for (leaf, condition) in leaves {
+        let Some(list) = LeafFiles::current(*leaf)? else { continue };
+        for file in list.files.iter().filter(|file| file.data.statistics.may_match(&condition.filter_for(file))) {
+            readers.push(file.reader()?);
+            if !readers[0].is_remote() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(readers.chunks(64).try_for_each(|some| ParquetFile::load_footers(some, counters))?)
 }
 
 struct FileRead {
@@ -42,15 +100,15 @@ enum Source {
 impl ArrowUnit {
     /// At most this many; tombstones and the condition drop some.
     pub fn rows(&self) -> u64 {
-        self.ranges.iter().map(|range| range.end - range.start).sum()
+        self.own.ranges.iter().map(|range| range.end - range.start).sum()
     }
 
     /// The batches, with a column for each one asked for. Some rows may fail the condition.
     pub fn read(
         &self,
     ) -> coldfront_archiver::Result<impl Iterator<Item = coldfront_archiver::Result<Batch>> + Send + use<>> {
-        let file = Arc::clone(&self.file);
-        let batches = file.reader.read(&file.fields, &self.ranges, Some(&file.filter), &file.counters)?;
+        let (file, batches) = (Arc::clone(&self.own.file), self.own.take()?);
+        self.following.iter().for_each(|next| next.start_early());
         Ok(batches.map(move |batch| {
             let batch = batch?.without(&file.deleted)?;
             let columns = file.sources.iter().map(|source| match source {
@@ -92,7 +150,10 @@ pub fn arrow_units(
         let groups = by_row_group(&reader, &reader.select(&filter, counters)?, counters)?;
         let deleted = list.deleted_rows(file, snapshot, Some(leaf));
         let file = Arc::new(FileRead { reader, fields, sources, filter, deleted, counters: Arc::clone(counters) });
-        units.extend(groups.into_iter().map(|ranges| ArrowUnit { file: Arc::clone(&file), ranges }));
+        units.extend(groups.into_iter().map(|ranges| {
+            let own = RowGroupRead { file: Arc::clone(&file), ranges, request: Mutex::new(Request::NotMade) };
+            ArrowUnit { own: Arc::new(own), following: Vec::new() }
+        }));
     }
     Ok(Some(units))
 }

@@ -16,7 +16,7 @@ mod pages;
 use coldfront_archiver::RowId;
 use pgrx::pg_sys::{self, BlockNumber, Oid};
 
-pub use arrow_units::{ArrowUnit, arrow_units};
+pub use arrow_units::{ArrowUnit, arrow_units, load_footers, read_ahead};
 pub use condition::{Condition, Operand, TestedColumn};
 pub use cursor::FileCursor;
 pub use decoder::RowDecoder;

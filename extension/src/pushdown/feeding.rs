@@ -68,14 +68,16 @@ impl Feeder {
             }
             Origin::Files { column_numbers } => column_numbers,
         };
-        let mut units = Vec::new();
-        for (leaf, condition) in self.child.cold_leaves()? {
+        let (leaves, mut units) = (self.child.cold_leaves()?, Vec::new());
+        cold::load_footers(&leaves, counters)?;
+        for (leaf, condition) in leaves {
             let Some(more) = cold::arrow_units(leaf, snapshot, &columns[&leaf.oid().to_u32()], &condition, counters)?
             else {
                 return Ok(None);
             };
             units.extend(more);
         }
+        cold::read_ahead(&mut units);
         let estimated_rows = units.iter().map(ArrowUnit::rows).sum::<u64>() as usize;
         let units = Some(units.into_iter().map(|read| unit(read, schema.clone())).collect());
         Ok(Some(Source { schema, estimated_rows, units }))
