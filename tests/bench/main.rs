@@ -1,13 +1,14 @@
 //! Benchmarks on the table of `tests/workload`, each beside the same work on a plain heap. They print Markdown.
 //!
-//! Arguments choose among `archive`; `analytics`, `types` and `writes`, which run it first; `stores`, `partitions` and
-//! `large`. `ROWS` sets the rows per month, `SEED` the data and `GIGABYTES` the large partition's size.
+//! Arguments choose among `archive`; `analytics`, `clients`, `types` and `writes`, which run it first; `stores`,
+//! `partitions` and `large`. `ROWS` sets the rows per month, `SEED` the data and `GIGABYTES` the large partition's size.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod analytics;
 mod archive;
+mod clients;
 mod measure;
 mod scale;
 mod stores;
@@ -57,6 +58,9 @@ fn beside_the_heap(rows: u64, seed: u64, is_chosen: impl Fn(&str) -> bool) {
     archive::run(&twin.tiered);
     if is_chosen("analytics") {
         analytics::run(&twin);
+    }
+    if is_chosen("clients") {
+        clients::run(&twin.tiered);
     }
     if is_chosen("types") {
         types::run(&twin, rows);
