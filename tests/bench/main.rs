@@ -32,7 +32,7 @@ fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
 
-    if ["archive", "analytics", "types", "writes"].into_iter().any(is_chosen) {
+    if ["archive", "analytics", "clients", "types", "writes"].into_iter().any(is_chosen) {
         beside_the_heap(rows, seed, is_chosen);
     }
     if is_chosen("stores") {

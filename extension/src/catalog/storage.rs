@@ -73,10 +73,11 @@ impl Storage {
 }
 
 impl Stored<Storage> {
-    /// Saves a change, and makes every backend's cached file list stale.
+    /// Saves a change, and makes every backend's cached file list, size and plans stale.
     pub fn save_new_generation(&mut self) {
         self.generation = super::next_serial_number();
         self.save();
+        crate::pg::lock::announce_change(self.leaf);
     }
 
     /// Notes that the files now hold, or lack, what the transactions before `horizon` did.

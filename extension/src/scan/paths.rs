@@ -211,21 +211,19 @@ unsafe fn scan_path(
             analyzer.one(Expression::from_raw((**clause).clause)).or_raise().is_some()
         };
         let pruning = list::of_pointers(list::pointers(clauses).filter(prunes));
-        let candidates = scanned.tuples
-            * pg_sys::clauselist_selectivity(
-                root,
-                pruning,
-                scanned.relid as i32,
-                pg_sys::JoinType::JOIN_INNER,
-                std::ptr::null_mut(),
-            );
+        let rows = parameters.as_ref().map_or(scanned.rows, |it| it.ppi_rows);
+        let candidates = if pg_sys::list_length(pruning) == pg_sys::list_length(clauses) {
+            rows
+        } else {
+            let (relation, join) = (scanned.relid as i32, pg_sys::JoinType::JOIN_INNER);
+            scanned.tuples * pg_sys::clauselist_selectivity(root, pruning, relation, join, std::ptr::null_mut())
+        };
         let mut quals = pg_sys::QualCost::default();
         pg_sys::cost_qual_eval(&mut quals, clauses, root);
         let target = &*scanned.reltarget;
-        let columns = expression::columns_read(target.exprs, scanned.relid).len() + 1;
+        let columns = pg_sys::list_length(target.exprs) + 1;
         // At worst each candidate is on a page of its own.
         let decoded = scanned.tuples.min(candidates.max(1.0) * PAGE_ROWS as f64) * columns as f64;
-        let rows = parameters.as_ref().map_or(scanned.rows, |it| it.ppi_rows);
         let run_cost = decoded * DECODING_COST * pg_sys::cpu_operator_cost
             + candidates * (pg_sys::cpu_tuple_cost + quals.per_tuple)
             + rows * target.cost.per_tuple;
