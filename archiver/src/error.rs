@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -26,6 +26,10 @@ pub enum Error {
     #[error("invalid schedule \"{schedule}\": {reason}")]
     InvalidSchedule { schedule: String, reason: String },
 
+    /// About a user's own file, or the options for it.
+    #[error("{message}")]
+    File { fault: Fault, message: String, hint: Option<String> },
+
     /// A temporary file or a thread could not be had.
     #[error("could not use a temporary file or thread: {0}")]
     Io(#[source] Arc<std::io::Error>),
@@ -35,7 +39,25 @@ pub enum Error {
     Internal(String),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Missing,
+    Damaged,
+    /// Sound, but not laid out as the options and the table say.
+    Malformed,
+    Limit,
+    Unsupported,
+    Option,
+}
+
 impl Error {
+    pub(crate) fn with_hint(mut self, remedy: impl Into<String>) -> Self {
+        if let Self::File { hint, .. } = &mut self {
+            *hint = Some(remedy.into());
+        }
+        self
+    }
+
     pub(crate) fn store(url: &str, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Store { url: url.to_owned(), source: source.into().into() }
     }

@@ -8,6 +8,7 @@ mod batch;
 mod data_file;
 mod error;
 mod filter;
+pub mod formats;
 mod publish;
 mod read;
 mod schedule;
@@ -19,7 +20,7 @@ mod write;
 
 pub use batch::Batch;
 pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
-pub use error::{Error, Result};
+pub use error::{Error, Fault, Result};
 pub use filter::{Comparison, Filter, Scalar};
 pub use publish::{
     Publication, PublishedContents, PublishedFile, TableState, expire_snapshots, inspect_publication, publish,
@@ -28,6 +29,6 @@ pub use read::{Batches, ParquetFile, ReadCounters};
 pub use schedule::Schedule;
 pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, SKETCH_FIELDS, UTC};
 pub use statistics::{ColumnStatistics, FileStatistics};
-pub use store::{Cache, Credentials, Secret, Store, StoreOptions, StoredObject, UrlStyle};
+pub use store::{Cache, Credentials, FileUrl, Object, Reach, Secret, Store, StoreOptions, StoredObject, UrlStyle};
 pub use threads::{set_interrupt_check, spawn_without_signals, without_signals};
 pub use write::{Export, ExportOptions, Exported, Placement, rewrite};

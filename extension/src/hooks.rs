@@ -7,6 +7,7 @@ use pgrx::pg_sys::{self, Datum, Oid, SubTransactionId, SubXactEvent, XactEvent};
 use pgrx::{pg_guard, pgrx_extern_c_guard};
 
 use crate::pg::error::OrRaise;
+use crate::pg::file_statements::{self, Interception};
 use crate::pg::utility;
 use crate::write::{self, load, unique};
 use crate::{am, cold, ddl, worker};
@@ -65,6 +66,17 @@ unsafe extern "C-unwind" fn run_utility(
     // SAFETY: PostgreSQL's arguments are passed on.
     unsafe {
         let is_copy = pgrx::is_a((*statement).utilityStmt, pg_sys::NodeTag::T_CopyStmt);
+        let copy_files = |copy| {
+            let rows = file_statements::run_copy(copy, text, environment);
+            pgrx_extern_c_guard(|| load::finish(|_, _| true).or_raise());
+            rows
+        };
+        let interception = file_statements::intercept(&mut statement);
+        if let Interception::Instead(copy) = interception {
+            let done =
+                pg_sys::QueryCompletion { commandTag: pg_sys::CommandTag::CMDTAG_COPY, nprocessed: copy_files(copy) };
+            return completion.as_mut().map_or((), |completion| *completion = done);
+        }
         let is_followed = pgrx_extern_c_guard(|| utility::start_following(&mut statement, context));
         PREVIOUS.wait().1.unwrap_or(standard_ProcessUtility)(
             statement,
@@ -80,6 +92,9 @@ unsafe extern "C-unwind" fn run_utility(
             pgrx_extern_c_guard(|| load::finish(|_, _| true).or_raise());
         } else if is_followed {
             pgrx_extern_c_guard(|| ddl::hook::after().or_raise());
+        }
+        if let Interception::Afterwards(copy) = interception {
+            copy_files(copy);
         }
     }
 }

@@ -5,6 +5,7 @@ mod catalog;
 mod cold;
 mod ddl;
 mod hooks;
+mod lake;
 mod lru;
 mod management;
 mod pass;

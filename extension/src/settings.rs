@@ -28,6 +28,7 @@ static STORE_TIMEOUT_MS: GucSetting<i32> = GucSetting::<i32>::new(30_000);
 static AMBIENT_CREDENTIALS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static CACHE_SIZE_KB: GucSetting<i32> = GucSetting::<i32>::new(10 * 1024 * 1024);
 static CACHE_DIRECTORY: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
+static ENABLE_DELETE_FILE_FUNCTION: GucSetting<bool> = GucSetting::<bool>::new(false);
 
 pub fn define() {
     use GucContext::{Sighup, Suset, Userset};
@@ -74,6 +75,8 @@ pub fn define() {
     let about = c"Where the cache is kept; by default in a part of the data directory that backups skip.";
     let (context, flags) = (GucContext::Postmaster, GucFlags::SUPERUSER_ONLY);
     GucRegistry::define_string_guc(c"coldfront.cache_directory", about, c"", &CACHE_DIRECTORY, context, flags);
+    let (name, about) = (c"coldfront.enable_delete_file_function", c"Lets lake_file.delete() delete files.");
+    GucRegistry::define_bool_guc(name, about, c"", &ENABLE_DELETE_FILE_FUNCTION, Suset, no_unit);
     // SAFETY: the string is valid, and is copied.
     unsafe { pgrx::pg_sys::MarkGUCPrefixReserved(c"coldfront".as_ptr()) };
 }
@@ -137,4 +140,8 @@ pub fn cache_size() -> u64 {
 
 pub fn cache_directory() -> Option<String> {
     text_unless_empty(&CACHE_DIRECTORY)
+}
+
+pub fn delete_file_function_is_enabled() -> bool {
+    ENABLE_DELETE_FILE_FUNCTION.get()
 }

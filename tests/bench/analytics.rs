@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::harness::{Client, Twin, environment, succeed};
 use crate::measure::{best_of, print_heading, seconds};
 
-const RUNS: usize = 3;
+pub const RUNS: usize = 3;
 
 /// Each query is one line, under a comment that names it.
 fn named_queries(script: &str) -> Vec<(&str, &str)> {
@@ -38,16 +38,19 @@ pub fn run(twin: &Twin) {
 fn in_duckdb_alone(db: &Client) -> Vec<f64> {
     db.run("CALL coldfront.archive_partition('events_2099_01')");
     let queries = named_queries(include_str!("../workload/analytics.duckdb.sql"));
-    let request = json!({
-        "files": db.rows("SELECT substr(path, length('file://') + 1) FROM coldfront.files"),
-        "tenants": db.run("TABLE tenants").values,
-        "queries": queries.iter().map(|(_, query)| query).collect::<Vec<_>>(),
-        "runs": RUNS,
-    });
+    let files = db.rows("SELECT substr(path, length('file://') + 1) FROM coldfront.files");
+    let times = time_in_duckdb(db, &files, &queries.iter().map(|(_, query)| *query).collect::<Vec<_>>());
+    db.run("CALL coldfront.restore_partition('events_2099_01'); VACUUM ANALYZE events_2099_01");
+    times
+}
+
+/// Each query's best time, with these files as `events`.
+pub fn time_in_duckdb(db: &Client, files: &[String], queries: &[&str]) -> Vec<f64> {
+    let request =
+        json!({ "files": files, "tenants": db.run("TABLE tenants").values, "queries": queries, "runs": RUNS });
     let mut input = tempfile::tempfile().unwrap();
     write!(input, "{request}").and_then(|()| input.rewind()).unwrap();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/python/duckdb_alone.py");
     let times = succeed(Command::new(environment("COLDFRONT_PYTHON")).arg(script).stdin(input));
-    db.run("CALL coldfront.restore_partition('events_2099_01'); VACUUM ANALYZE events_2099_01");
     times.lines().map(|line| line.parse().unwrap()).collect()
 }

@@ -1,7 +1,8 @@
 //! Benchmarks on the table of `tests/workload`, each beside the same work on a plain heap. They print Markdown.
 //!
-//! Arguments choose among `archive`; `analytics`, `clients`, `types` and `writes`, which run it first; `stores`,
-//! `partitions` and `large`. `ROWS` sets the rows per month, `SEED` the data and `GIGABYTES` the large partition's size.
+//! Arguments choose among `archive`; `analytics`, `clients`, `files`, `types` and `writes`, which run it first;
+//! `stores`, `partitions` and `large`. `ROWS` sets the rows per month, `SEED` the data and `GIGABYTES` the large
+//! partition's size.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -9,6 +10,7 @@ mod harness;
 mod analytics;
 mod archive;
 mod clients;
+mod files;
 mod measure;
 mod scale;
 mod stores;
@@ -32,7 +34,7 @@ fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
 
-    if ["archive", "analytics", "clients", "types", "writes"].into_iter().any(is_chosen) {
+    if ["archive", "analytics", "clients", "files", "types", "writes"].into_iter().any(is_chosen) {
         beside_the_heap(rows, seed, is_chosen);
     }
     if is_chosen("stores") {
@@ -61,6 +63,9 @@ fn beside_the_heap(rows: u64, seed: u64, is_chosen: impl Fn(&str) -> bool) {
     }
     if is_chosen("clients") {
         clients::run(&twin.tiered);
+    }
+    if is_chosen("files") {
+        files::run(&twin.plain);
     }
     if is_chosen("types") {
         types::run(&twin, rows);

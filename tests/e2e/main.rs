@@ -10,6 +10,7 @@ mod cutover;
 mod ddl;
 mod durability;
 mod faults;
+mod files;
 mod fixtures;
 mod flushing;
 mod generator;

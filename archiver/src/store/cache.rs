@@ -16,6 +16,9 @@ use bytes::Bytes;
 
 use crate::data_file::BLOCK_BYTES;
 
+/// A block of a user's file has no known digest. It is stored under a name, and followed by a hash of both.
+pub(super) const NAMED_BLOCK_BYTES: u64 = BLOCK_BYTES - blake3::OUT_LEN as u64;
+
 const MAX_SLOTS: u64 = 32;
 const HEADER_BYTES: u64 = 4096;
 const SUFFIX: &str = ".blocks";
@@ -88,6 +91,20 @@ impl Cache {
 
     /// The block with this digest, verified.
     pub(crate) fn get(&self, digest: &[u8; 32], length: usize) -> Option<Bytes> {
+        self.read(digest, length).filter(|block| blake3::hash(block) == *digest)
+    }
+
+    pub(super) fn get_named(&self, name: &[u8; 32], length: u64) -> Option<Bytes> {
+        let mut block = self.read(name, length as usize + blake3::OUT_LEN)?;
+        let hash = block.split_off(length as usize);
+        (blake3::keyed_hash(name, &block) == hash[..]).then_some(block)
+    }
+
+    pub(super) fn put_named(&self, name: &[u8; 32], block: &[u8]) {
+        self.put(name, &[block, blake3::keyed_hash(name, block).as_bytes()].concat());
+    }
+
+    fn read(&self, digest: &[u8; 32], length: usize) -> Option<Bytes> {
         let file = File::options().read(true).write(true).open(self.path(digest)?).ok()?;
         let header = Header::read(&file);
         let slot = header.find(digest, self.slots)?;
@@ -96,7 +113,7 @@ impl Cache {
         if now().abs_diff(header.last_use(slot)) > USE_RESOLUTION_MS {
             drop(Header::record_use(&file, slot, digest));
         }
-        (blake3::hash(&block) == *digest).then(|| block.into())
+        Some(block.into())
     }
 
     pub(crate) fn put(&self, digest: &[u8; 32], block: &[u8]) {

@@ -5,11 +5,14 @@
 
 mod cache;
 mod credentials;
+mod file_url;
 mod local;
 mod location;
+mod object;
 mod remote;
 mod task;
 mod upload;
+mod web;
 
 use std::io::Write;
 use std::ops::Range;
@@ -21,12 +24,15 @@ use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
 pub use cache::Cache;
 pub use credentials::{Credentials, Secret, UrlStyle};
+pub use file_url::{FileUrl, Reach};
 use location::Location;
+pub use object::Object;
+pub(crate) use object::ObjectStream;
 use remote::Bucket;
 pub(crate) use task::Task;
 pub(crate) use upload::{PART_BYTES, Upload};
@@ -207,7 +213,10 @@ impl Store {
         let mut found = if self.is_local() {
             local::list(&self.key(directory)?).map_err(|error| Error::store(&self.url_of(directory), error))?
         } else {
-            self.list_remote(directory)?
+            let listed = self.list_remote(directory)?.into_iter();
+            listed
+                .map(|it| StoredObject { path: it.location.into(), size: it.size, modified: it.last_modified })
+                .collect()
         };
         let prefix = self.0.location.prefix.as_ref();
         for object in &mut found {
@@ -217,7 +226,7 @@ impl Store {
         Ok(found)
     }
 
-    fn list_remote(&self, directory: &str) -> Result<Vec<StoredObject>> {
+    fn list_remote(&self, directory: &str) -> Result<Vec<ObjectMeta>> {
         let mut stream = self.objects()?.list(Some(&self.key(directory)?));
         let mut found = Vec::new();
         loop {
@@ -228,11 +237,7 @@ impl Store {
             });
             let (rest, page) = task?.wait()?;
             let is_last = page.len() < 1000;
-            found.extend(page.into_iter().map(|object| StoredObject {
-                path: object.location.into(),
-                size: object.size,
-                modified: object.last_modified,
-            }));
+            found.extend(page);
             if is_last {
                 return Ok(found);
             }

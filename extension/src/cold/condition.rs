@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use coldfront_archiver::{Comparison, Filter};
+use coldfront_archiver::{Comparison, FieldId, Filter};
 use pgrx::pg_sys::{Datum, Oid};
 
 use super::files::ColdFile;
@@ -58,25 +58,24 @@ impl Condition {
     pub const FALSE: Self = Self::Any(Vec::new());
 
     pub fn filter_for(&self, file: &ColdFile) -> Filter {
+        self.filter_with(&|number| file.column(number).map(|column| (column.field.id, &column.stored)))
+    }
+
+    /// `held` gives the field that holds a column in some file, and its type there.
+    pub fn filter_with<'a>(&self, held: &impl Fn(i16) -> Option<(FieldId, &'a StoredType)>) -> Filter {
         let comparable =
-            |column: &TestedColumn| file.column(column.number).filter(|it| it.stored.compares_like(&column.stored));
-        let each = |conditions: &[Self]| conditions.iter().map(|condition| condition.filter_for(file)).collect();
+            |column: &TestedColumn| held(column.number).filter(|(_, stored)| stored.compares_like(&column.stored));
+        let each = |conditions: &[Self]| conditions.iter().map(|condition| condition.filter_with(held)).collect();
         let filter = match self {
-            Self::Compare(column, comparison, operand) => comparable(column).and_then(|column| {
-                Some(Filter::Compare(
-                    column.field.id,
-                    *comparison,
-                    column.stored.scalar(operand.value, operand.type_oid)?,
-                ))
+            Self::Compare(column, comparison, operand) => comparable(column).and_then(|(field, stored)| {
+                Some(Filter::Compare(field, *comparison, stored.scalar(operand.value, operand.type_oid)?))
             }),
-            Self::In(column, operands) => comparable(column).and_then(|column| {
-                let values = operands.iter().map(|operand| column.stored.scalar(operand.value, operand.type_oid));
-                Some(Filter::In(column.field.id, values.collect::<Option<_>>()?))
+            Self::In(column, operands) => comparable(column).and_then(|(field, stored)| {
+                let values = operands.iter().map(|operand| stored.scalar(operand.value, operand.type_oid));
+                Some(Filter::In(field, values.collect::<Option<_>>()?))
             }),
-            Self::Null { number, is_null: true } => file.column(*number).map(|column| Filter::IsNull(column.field.id)),
-            Self::Null { number, is_null: false } => {
-                file.column(*number).map(|column| Filter::IsNotNull(column.field.id))
-            }
+            Self::Null { number, is_null: true } => held(*number).map(|(field, _)| Filter::IsNull(field)),
+            Self::Null { number, is_null: false } => held(*number).map(|(field, _)| Filter::IsNotNull(field)),
             Self::All(conditions) => Some(Filter::All(each(conditions))),
             Self::Any(conditions) => Some(Filter::Any(each(conditions))),
         };

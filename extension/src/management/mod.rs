@@ -8,6 +8,8 @@ mod procedures;
 mod status;
 mod storage;
 
+pub use functions::required;
+
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
 use uuid::Uuid;

@@ -216,3 +216,75 @@ pub fn in_place_record(offset: pg_sys::OffsetNumber) -> impl Sized {
     #[cfg(not(feature = "pg18"))]
     return offset;
 }
+
+/// Raises PostgreSQL's own error unless the user may insert into these columns of the item's table.
+pub unsafe fn check_insert_rights(
+    parser: *mut pg_sys::ParseState,
+    item: *mut pg_sys::ParseNamespaceItem,
+    columns: *mut pg_sys::Bitmapset,
+) {
+    // SAFETY: the item was just added to the parser's range table.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        let rights = (*item).p_rte;
+        #[cfg(not(feature = "pg15"))]
+        let rights = (*item).p_perminfo;
+        ((*rights).requiredPerms, (*rights).insertedCols) = (pg_sys::ACL_INSERT as _, columns);
+        #[cfg(feature = "pg15")]
+        pg_sys::ExecCheckRTPerms((*parser).p_rtable, true);
+        #[cfg(not(feature = "pg15"))]
+        pg_sys::ExecCheckPermissions((*parser).p_rtable, (*parser).p_rteperminfos, true);
+    }
+}
+
+pub unsafe fn run_to_the_end(query: *mut pg_sys::QueryDesc) {
+    // SAFETY: the query has been started.
+    unsafe {
+        #[cfg(feature = "pg18")]
+        pg_sys::ExecutorRun(query, pg_sys::ScanDirection::ForwardScanDirection, 0);
+        #[cfg(not(feature = "pg18"))]
+        pg_sys::ExecutorRun(query, pg_sys::ScanDirection::ForwardScanDirection, 0, true);
+    }
+}
+
+/// Whether `COPY FROM` has formats that can be replaced. Before that, it takes rows only as text to parse.
+pub const COPY_TAKES_ROWS: bool = cfg!(feature = "pg18");
+
+type ReadRow =
+    unsafe extern "C-unwind" fn(pg_sys::CopyFromState, *mut pg_sys::ExprContext, *mut pg_sys::Datum, *mut bool) -> bool;
+
+/// The start of `CopyFromStateData` in PostgreSQL 18.
+#[repr(C)]
+struct CopyFromStart {
+    format: *mut CopyFormat,
+    source: [usize; 3],
+    encodings: [u32; 4],
+    arguments: [usize; 5],
+    options: pg_sys::CopyFormatOptions,
+    selection: [usize; 3],
+    line: u64,
+}
+
+/// `CopyFromRoutine`.
+#[repr(C)]
+struct CopyFormat {
+    preparations: [usize; 2],
+    read_row: ReadRow,
+    end: usize,
+}
+
+/// Only where [`COPY_TAKES_ROWS`].
+pub unsafe fn replace_copy_format(state: pg_sys::CopyFromState, read_row: ReadRow) {
+    let (state, format) = (state.cast::<CopyFromStart>(), super::memory::zeroed());
+    // SAFETY: the state has begun, and the copy of its format lasts as long as the statement.
+    unsafe {
+        *format = CopyFormat { read_row, ..*(*state).format };
+        (*state).format = format;
+    }
+}
+
+/// For the context of errors. Only where [`COPY_TAKES_ROWS`].
+pub unsafe fn count_copied_line(state: pg_sys::CopyFromState) {
+    // SAFETY: the state is running.
+    unsafe { (*state.cast::<CopyFromStart>()).line += 1 };
+}

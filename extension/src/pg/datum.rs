@@ -110,6 +110,19 @@ pub fn attributes(row: Datum) -> Vec<Option<Datum>> {
     }
 }
 
+/// The elements of an array that is empty, or has one dimension and starts at 1.
+pub fn list_elements(array: Datum) -> Option<Vec<Option<Datum>>> {
+    let array = untoasted(array).cast_mut_ptr::<pg_sys::ArrayType>();
+    // SAFETY: the value is an array. Its lower bounds follow its lengths, which follow its header.
+    unsafe {
+        let is_list = (*array).ndim == 0 || (*array).ndim == 1 && *array.add(1).cast::<i32>().add(1) == 1;
+        let iterator = is_list.then(|| pg_sys::array_create_iterator(array, 0, std::ptr::null_mut()))?;
+        let (mut value, mut is_null) = (Datum::null(), false);
+        let next = || pg_sys::array_iterate(iterator, &mut value, &mut is_null).then(|| (!is_null).then_some(value));
+        Some(std::iter::from_fn(next).collect())
+    }
+}
+
 /// A value of a composite type from attribute numbers and their values. The other attributes are NULL.
 pub fn from_attributes(row_type: pg_sys::Oid, attributes: &[(i16, Datum)]) -> Datum {
     // SAFETY: the descriptor stays pinned while it is used, and both arrays have a place for each of its attributes.

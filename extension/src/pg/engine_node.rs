@@ -19,6 +19,7 @@ use super::slot::Slot;
 use super::snapshot::Snapshot;
 use super::{compat, datum, list};
 use crate::cold::Condition;
+use crate::lake::scan::TableScan;
 use crate::pushdown::Execution;
 use crate::scan;
 
@@ -311,7 +312,21 @@ impl Child {
 
     /// The cold leaves that it scans, after pruning by the parameters, and what their rows must pass.
     pub fn cold_leaves(&self) -> Result<Vec<(Relation<'_>, Condition)>> {
-        let (mut leaves, mut nodes) = (Vec::new(), vec![self.0]);
+        // SAFETY: each node is running.
+        self.nodes().into_iter().filter_map(|node| unsafe { scan::scanned_leaf(node) }.transpose()).collect()
+    }
+
+    /// Shows `visit` each scan of a foreign table that leaves its files to the engine.
+    pub fn for_each_file_table(&self, mut visit: impl FnMut(&mut TableScan) -> Result<()>) -> Result<()> {
+        // SAFETY: each node is running, and its scan is borrowed only for the visit.
+        self.nodes()
+            .into_iter()
+            .filter_map(|node| unsafe { super::foreign::scan_for_engine(node) })
+            .try_for_each(&mut visit)
+    }
+
+    fn nodes(&self) -> Vec<*mut pg_sys::PlanState> {
+        let (mut found, mut nodes) = (Vec::new(), vec![self.0]);
         while let Some(node) = nodes.pop() {
             // SAFETY: each node is running, and is read as what its tag says.
             unsafe {
@@ -320,10 +335,10 @@ impl Child {
                     nodes.extend((0..union.as_nplans as usize).rev().map(|index| *union.appendplans.add(index)));
                 }
                 nodes.extend(Some((*node).lefttree).filter(|input| !input.is_null()));
-                leaves.extend(scan::scanned_leaf(node)?);
             }
+            found.push(node);
         }
-        Ok(leaves)
+        found
     }
 }
 

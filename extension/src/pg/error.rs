@@ -1,5 +1,6 @@
 //! The errors that users see: a SQLSTATE, a message, and where they help, the facts and the remedy.
 
+use coldfront_archiver::Fault;
 use pgrx::pg_sys::panic::{CaughtError, ErrorReport};
 use pgrx::{PgLogLevel, pg_sys};
 
@@ -38,6 +39,13 @@ impl Error {
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self(Box::new(self.0.set_hint(hint)), self.1)
+    }
+
+    /// Puts where it happened before the message.
+    pub fn within(self, place: impl std::fmt::Display) -> Self {
+        let error = Self::new(self.1, format!("{place}: {}", self.0.message()));
+        let error = self.0.detail().into_iter().fold(error, Self::detail);
+        self.0.hint().into_iter().fold(error, Self::hint)
     }
 
     pub fn state(&self) -> SqlState {
@@ -93,6 +101,18 @@ impl From<coldfront_archiver::Error> for Error {
         match error {
             Interrupted => Self::new(SqlState::ERRCODE_QUERY_CANCELED, message),
             InvalidLocation { .. } | InvalidSchedule { .. } => Self::invalid_parameter(message),
+            File { fault, hint, .. } => {
+                let state = match fault {
+                    Fault::Missing => SqlState::ERRCODE_UNDEFINED_FILE,
+                    Fault::Damaged | Fault::Malformed => SqlState::ERRCODE_BAD_COPY_FILE_FORMAT,
+                    Fault::Limit => SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                    Fault::Unsupported => SqlState::ERRCODE_FEATURE_NOT_SUPPORTED,
+                    Fault::Option => SqlState::ERRCODE_INVALID_PARAMETER_VALUE,
+                };
+                // A file's own bytes may be quoted.
+                let error = Self::new(state, message.replace('\0', ""));
+                hint.into_iter().fold(error, |error, hint| error.hint(hint.replace('\0', "")))
+            }
             Missing { .. } => Self::new(SqlState::ERRCODE_UNDEFINED_FILE, message)
                 .hint("Put the file back from a backup of the warehouse."),
             Damaged { .. } => Self::new(SqlState::ERRCODE_DATA_CORRUPTED, message)

@@ -23,6 +23,13 @@ pub unsafe fn oids(list: *const pg_sys::List) -> Vec<Oid> {
     unsafe { cells(list).iter().map(|cell| cell.oid_value).collect() }
 }
 
+/// # Safety
+/// `list` is null or a list of integers.
+pub unsafe fn integers(list: *const pg_sys::List) -> Vec<i32> {
+    // SAFETY: as the caller promised.
+    unsafe { cells(list).iter().map(|cell| cell.int_value).collect() }
+}
+
 /// A new list in the current memory context.
 pub fn of_pointers<T>(items: impl IntoIterator<Item = *mut T>) -> *mut pg_sys::List {
     // SAFETY: appending does not look behind the pointers.

@@ -3,10 +3,11 @@
 //! The search path is always `pg_catalog`, so a user's objects cannot stand in for the ones that
 //! we mean. Values travel as parameters, and names through `pg::names`.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use pgrx::pg_sys::{self, Oid};
 
+use super::error::{Error, Result};
 use super::snapshot::{ActiveSnapshot, Snapshot};
 use super::transaction::{self, LocalSettings};
 use super::value::{FromSql, ToSql};
@@ -49,9 +50,38 @@ pub fn execute(sql: &str, arguments: &[&dyn ToSql]) {
     run(sql, arguments, false, |_| ());
 }
 
-fn run<T>(sql: &str, arguments: &[&dyn ToSql], read_only: bool, mut read: impl FnMut(&Row) -> T) -> Vec<T> {
+/// Runs SQL that a user wrote, under the user's search path.
+pub fn execute_for_user(sql: &str, search_path: &CStr, arguments: &[&dyn ToSql]) -> Result<()> {
+    let _active = ActiveSnapshot::latest();
+    let refused = || Error::unsupported("the command must not control transactions, or copy to or from the client");
+    run_under(search_path, sql, arguments, false, |_| ()).map(drop).ok_or_else(refused)
+}
+
+/// Raises the error, if any, that parsing a user's SQL gives.
+pub fn check_for_user(sql: &str, arguments: &[&dyn ToSql]) {
+    let mut types: Vec<Oid> = arguments.iter().map(|argument| argument.type_oid()).collect();
+    // SAFETY: there is a type for each argument, and disconnecting frees the plan.
+    unsafe {
+        pg_sys::SPI_connect();
+        pg_sys::SPI_prepare(super::names::c_text(sql).as_ptr(), types.len() as i32, types.as_mut_ptr());
+        pg_sys::SPI_finish();
+    }
+}
+
+fn run<T>(sql: &str, arguments: &[&dyn ToSql], read_only: bool, read: impl FnMut(&Row) -> T) -> Vec<T> {
+    run_under(c"pg_catalog, pg_temp", sql, arguments, read_only, read).unwrap_or_else(|| panic!("SPI refused {sql:?}"))
+}
+
+/// `None` for a statement that cannot run in this way.
+fn run_under<T>(
+    search_path: &CStr,
+    sql: &str,
+    arguments: &[&dyn ToSql],
+    read_only: bool,
+    mut read: impl FnMut(&Row) -> T,
+) -> Option<Vec<T>> {
     let sql = CString::new(sql).expect("SQL holds no NUL");
-    let _settings = LocalSettings::new(&[(c"search_path", c"pg_catalog, pg_temp")]);
+    let _settings = LocalSettings::new(&[(c"search_path", search_path)]);
     // SAFETY: the three arrays have one entry per argument. After an error, aborting the
     // (sub)transaction closes the connection.
     unsafe {
@@ -70,11 +100,10 @@ fn run<T>(sql: &str, arguments: &[&dyn ToSql], read_only: bool, mut read: impl F
             read_only,
             0,
         );
-        assert!(status > 0, "SPI refused {sql:?} with status {status}");
         let rows = pg_sys::SPI_tuptable.as_ref().map_or_else(Vec::new, |table| {
             (0..table.numvals as usize).map(|row| read(&Row(*table.vals.add(row), table.tupdesc))).collect()
         });
         pg_sys::SPI_finish();
-        rows
+        (status > 0).then_some(rows)
     }
 }

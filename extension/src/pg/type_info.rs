@@ -42,6 +42,11 @@ pub(super) fn catalog_row(oid: Oid) -> Option<pg_sys::FormData_pg_type> {
     }
 }
 
+/// What stands between values of the type in the text of an array.
+pub fn array_delimiter(oid: Oid) -> char {
+    catalog_row(oid).map_or(',', |row| row.typdelim as u8 as char)
+}
+
 pub fn is_domain(oid: Oid) -> bool {
     catalog_row(oid).is_some_and(|row| row.typtype as u8 == pg_sys::TYPTYPE_DOMAIN)
 }

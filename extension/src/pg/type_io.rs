@@ -55,6 +55,11 @@ impl TypeIo {
         Some(Self { write: function(write), read: function(read), parameter, style, utc })
     }
 
+    /// For the text of a value that is about to leave the database, of a type that is in use.
+    pub fn printer(type_oid: Oid) -> Self {
+        Self::new(type_oid, Style::Text).expect("the type is in use")
+    }
+
     /// The bytes for a value, in the current memory context.
     pub fn write<'a>(&self, value: Datum) -> &'a [u8] {
         // SAFETY: the value is of the functions' type. They return a `bytea` and a C string.

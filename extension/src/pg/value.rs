@@ -86,6 +86,7 @@ sql_types! {
     Interval: INTERVALOID, Interval, identity, Clone::clone;
     String: TEXTOID, String, identity, Clone::clone;
     Vec<u8>: BYTEAOID, Vec<u8>, identity, Clone::clone;
+    Vec<String>: TEXTARRAYOID, Vec<String>, identity, Clone::clone;
     Vec<i16>: INT2ARRAYOID, Vec<i16>, identity, Clone::clone;
     Uuid: UUIDOID, pgrx::Uuid, |id| Uuid::from_bytes(*id.as_bytes()), |id| pgrx::Uuid::from_bytes(id.into_bytes());
 }

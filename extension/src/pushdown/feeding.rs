@@ -10,6 +10,7 @@ use coldfront_rewriter::engine::{FED_BATCHES, ReadError, Source, Unit};
 use super::design::{Origin, SourceDesign};
 use super::values::Carrier;
 use crate::cold::{self, ArrowUnit};
+use crate::lake::scan::FileUnit;
 use crate::pg::engine_node::Child;
 use crate::pg::error::Result;
 use crate::pg::memory::Scratch;
@@ -39,6 +40,10 @@ fn unit(unit: ArrowUnit, schema: SchemaRef) -> Unit {
         Ok(Some(batch(&schema, read.columns, rows)?))
     };
     Box::new(std::iter::from_fn(move || next().transpose()))
+}
+
+fn foreign_unit(unit: FileUnit, schema: SchemaRef) -> Unit {
+    Box::new(unit.read().map(move |read| read.and_then(|(columns, rows)| Ok(batch(&schema, columns, rows)?))))
 }
 
 /// One source of a running statement.
@@ -78,8 +83,16 @@ impl Feeder {
             units.extend(more);
         }
         cold::read_ahead(&mut units);
-        let estimated_rows = units.iter().map(ArrowUnit::rows).sum::<u64>() as usize;
-        let units = Some(units.into_iter().map(|read| unit(read, schema.clone())).collect());
+        let mut foreign = Vec::new();
+        self.child.for_each_file_table(|scan| {
+            scan.units(&columns[&scan.oid.to_u32()], counters).map(|units| foreign.push(units))
+        })?;
+        let Some(foreign) = foreign.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let rows = units.iter().map(ArrowUnit::rows).chain(foreign.iter().flatten().map(FileUnit::rows));
+        let estimated_rows = rows.fold(0, u64::saturating_add) as usize;
+        let units = units.into_iter().map(|read| unit(read, schema.clone()));
+        let units =
+            Some(units.chain(foreign.into_iter().flatten().map(|read| foreign_unit(read, schema.clone()))).collect());
         Ok(Some(Source { schema, estimated_rows, units }))
     }
 

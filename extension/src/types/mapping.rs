@@ -255,11 +255,16 @@ fn listed_form(info: &TypeInfo) -> Form {
 
 /// PostgreSQL's scale may be negative or exceed the precision. Iceberg's may not, so the decimal gets more digits.
 fn numeric_form(typmod: i32) -> Form {
-    let Ok(bits) = u32::try_from(typmod - pg_sys::VARHDRSZ as i32) else { return Form::Numeric };
-    let (declared_precision, declared_scale) = ((bits >> 16) as i32, ((bits & 0x7ff) as i32 ^ 1024) - 1024);
+    let Some((declared_precision, declared_scale)) = declared_digits(typmod) else { return Form::Numeric };
     let scale = declared_scale.max(0);
     match (declared_precision - declared_scale).max(0) + scale {
         precision @ ..=MAX_PRECISION => Form::Decimal { precision: precision as u8, scale: scale as u8 },
         _ => Form::Numeric,
     }
+}
+
+/// The precision and scale in a `numeric`'s modifier.
+pub(super) fn declared_digits(typmod: i32) -> Option<(i32, i32)> {
+    let bits = u32::try_from(typmod - pg_sys::VARHDRSZ as i32).ok()?;
+    Some(((bits >> 16) as i32, ((bits & 0x7ff) as i32 ^ 1024) - 1024))
 }

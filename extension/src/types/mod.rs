@@ -8,6 +8,7 @@ mod array;
 mod decoder;
 mod encoder;
 mod evolution;
+pub mod exchange;
 mod jsonb;
 mod limits;
 mod mapping;

@@ -14,6 +14,15 @@ pub const STORABLE_DATES: RangeInclusive<i64> = i32::MIN as i64 + 1..=i32::MAX a
 /// The last microsecond that 64 bits hold is left out, because DuckDB reads it as infinity.
 pub const STORABLE_TIMESTAMPS: RangeInclusive<i64> = i64::MIN + 1..=i64::MAX - EPOCH_MICROSECONDS - 1;
 
+/// What PostgreSQL allows of what can be stored, in Iceberg's count.
+pub const VALID_DATES: RangeInclusive<i64> = FIRST_DAY..=LAST_DAY;
+pub const VALID_TIMES: RangeInclusive<i64> = 0..=MICROSECONDS_PER_DAY;
+pub const VALID_TIMESTAMPS: RangeInclusive<i64> = FIRST_DAY * MICROSECONDS_PER_DAY..=i64::MAX - 1;
+
+/// 4714-11-24 BC and 5874897-12-31.
+const FIRST_DAY: i64 = -2_440_588;
+const LAST_DAY: i64 = 2_145_042_905;
+
 const JANUARY_4713_BC: i64 = -2_451_507;
 const JANUARY_0001: i64 = -730_119;
 const JANUARY_10000: i64 = 2_921_940;

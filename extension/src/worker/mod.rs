@@ -101,5 +101,6 @@ fn visit(transactions: &Transactions) -> Result<Option<Timestamp>> {
         }
     }
     pass::sweep_abandoned(transactions)?;
-    Ok(transactions.run(timetable)?.first().map(|&(time, _)| time))
+    let next_pipeline = crate::lake::pipelines::run_due(transactions)?;
+    Ok(transactions.run(timetable)?.first().map(|&(time, _)| time).into_iter().chain(next_pipeline).min())
 }

@@ -1,0 +1,144 @@
+//! Reads newline-delimited JSON: an object on each line, whose values are kept as they were written.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::{BufRead, Read};
+
+use arrow_schema::FieldRef;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::matching::{Target, position_by_name};
+use super::meaning::Meaning;
+use super::source::{Batches, Failure, Reader, too_large};
+use super::text::{self, Text, malformed, not_utf8};
+use super::{MAX_COLUMNS, MAX_ROW_BYTES, Options};
+use crate::error::{Fault, Result};
+use crate::store::Object;
+
+pub(super) struct File {
+    object: Object,
+    options: Options,
+    fields: Vec<FieldRef>,
+}
+
+impl File {
+    /// The columns are the targets, or without any, every key in the file.
+    pub fn open(object: &Object, options: &Options, targets: &[Target]) -> Result<Self> {
+        let mut names: Vec<String> = targets.iter().map(|target| target.name.clone()).collect();
+        let mut lines = Lines::open(object, options)?;
+        while targets.is_empty() && lines.advance()? {
+            for (key, _) in lines.members()? {
+                if position_by_name(names.iter().map(String::as_str), &key).is_none() {
+                    names.push(key.into());
+                }
+                if names.len() > MAX_COLUMNS {
+                    return Err(object.refuse(Fault::Limit, format_args!("it has more than {MAX_COLUMNS} keys")));
+                }
+            }
+        }
+        let fields = names.iter().map(|name| Meaning::JsonCell.cells(name)).collect();
+        Ok(Self { object: object.clone(), options: options.clone(), fields })
+    }
+}
+
+impl Reader for File {
+    fn fields(&self) -> &[FieldRef] {
+        &self.fields
+    }
+
+    fn read(&self, _: usize, columns: &[usize]) -> Result<Batches, Failure> {
+        let (mut lines, columns) = (Lines::open(&self.object, &self.options)?, columns.to_vec());
+        let names: Vec<String> = self.fields.iter().map(|field| field.name().clone()).collect();
+        let exact: HashMap<String, usize> = names.iter().cloned().zip(0..).collect();
+        let fields = columns.iter().map(|&column| self.fields[column].clone()).collect();
+        let (mut has_keys, mut has_known_keys) = (false, false);
+        Ok(text::batches(fields, move |builders| {
+            if !lines.advance()? {
+                let unknown = || lines.object.refuse(Fault::Malformed, "none of its keys is the name of a column");
+                return if has_keys && !has_known_keys { Err(unknown()) } else { Ok(None) };
+            }
+            let mut values = vec![None; names.len()];
+            for (key, value) in lines.members()? {
+                has_keys = true;
+                let place =
+                    exact.get(&*key).copied().or_else(|| position_by_name(names.iter().map(String::as_str), &key));
+                has_known_keys |= place.is_some();
+                if place.is_some_and(|place| values[place].replace(value.get()).is_some()) {
+                    return Err(malformed(&lines.object, lines.number, format_args!("has the key \"{key}\" twice")));
+                }
+            }
+            for (builder, &column) in builders.iter_mut().zip(&columns) {
+                builder.append_option(values[column].filter(|value| *value != "null"));
+            }
+            Ok(Some(lines.line.len()))
+        }))
+    }
+}
+
+struct Lines {
+    object: Object,
+    input: Text,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl Lines {
+    fn open(object: &Object, options: &Options) -> Result<Self> {
+        Ok(Self { object: object.clone(), input: text::open(object, options)?, line: Vec::new(), number: 0 })
+    }
+
+    /// Moves to the next line that is not blank, if there is one.
+    fn advance(&mut self) -> Result<bool> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            match self.input.by_ref().take(MAX_ROW_BYTES as u64).read_until(b'\n', &mut self.line)? {
+                0 => return Ok(false),
+                MAX_ROW_BYTES => {
+                    return Err(too_large(&self.object, format_args!("line {}", self.number), MAX_ROW_BYTES as u64));
+                }
+                _ if self.line.trim_ascii().is_empty() => {}
+                _ => return Ok(true),
+            }
+        }
+    }
+
+    fn members(&self) -> Result<Vec<(Cow<'_, str>, &RawValue)>> {
+        let line = str::from_utf8(&self.line).map_err(|_| not_utf8(&self.object, self.number))?;
+        members(line).map_err(|error| {
+            let reason = format!("is not a whole JSON object, as character {} shows", error.column().max(1));
+            malformed(&self.object, self.number, reason)
+                .with_hint("Each line must hold one object. `jq -c '.[]'` turns an array into such lines.")
+        })
+    }
+}
+
+/// The keys and values of an object, in their order.
+pub(super) fn members(object: &str) -> serde_json::Result<Vec<(Cow<'_, str>, &RawValue)>> {
+    #[derive(serde::Deserialize)]
+    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+    struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+
+    impl<'a> Visitor<'a> for Members<'a> {
+        type Value = Self;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+            formatter.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+            while let Some((Key(key), value)) = map.next_entry()? {
+                self.0.push((key, value));
+            }
+            Ok(self)
+        }
+    }
+
+    impl<'a> Deserialize<'a> for Members<'a> {
+        fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_map(Members(Vec::new()))
+        }
+    }
+    Ok(serde_json::from_str::<Members>(object)?.0)
+}

@@ -1,0 +1,186 @@
+//! Writes one file for a user. A thread encodes, compresses and stores while the caller produces more rows.
+//!
+//! The file appears only when it is finished, so a writer that is dropped leaves nothing.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::Schema;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression as Codec;
+use parquet::file::properties::WriterProperties;
+
+use super::options::invalid;
+use super::text::snappy_is_for_parquet;
+use super::{Compression, Options};
+use crate::error::{Error, Result};
+use crate::store::{Store, Upload};
+use crate::threads::{Inbox, Stage};
+
+const ROW_GROUP_ROWS: usize = 128 * 1024;
+const ROW_GROUP_BYTES: usize = 64 << 20;
+
+/// A column that outgrows this is stored without a dictionary, and the sooner that shows, the less time is lost.
+const DICTIONARY_BYTES: usize = 128 << 10;
+
+pub enum Sink {
+    Stored(Store, String),
+    /// A temporary file, for a client.
+    Spool(File),
+}
+
+enum Output {
+    Upload(Box<Upload>),
+    Spool(BufWriter<File>),
+}
+
+enum Piece {
+    Text(Vec<u8>),
+    Columns(Vec<ArrayRef>),
+}
+
+pub struct FileWriter(Stage<Piece, ()>);
+
+impl FileWriter {
+    /// For CSV and JSON, which the caller formats.
+    pub fn for_text(sink: Sink, compression: Compression) -> Result<Self> {
+        fn drain<W: Write>(inbox: &Inbox<Piece>, mut output: W) -> Result<W> {
+            while let Some(Piece::Text(text)) = inbox.next()? {
+                output.write_all(&text)?;
+            }
+            Ok(output)
+        }
+        if compression == Compression::Snappy {
+            return Err(snappy_is_for_parquet());
+        }
+        Self::start(sink, move |inbox, output| {
+            match compression {
+                Compression::Gzip => {
+                    drain(inbox, flate2::write::GzEncoder::new(output, Default::default()))?.finish()?
+                }
+                Compression::Zstd => {
+                    let mut encoder = zstd::Encoder::new(output, 0)?;
+                    encoder.include_checksum(true)?;
+                    drain(inbox, encoder)?.finish()?
+                }
+                _ => drain(inbox, output)?,
+            };
+            Ok(())
+        })
+    }
+
+    pub fn for_parquet(sink: Sink, fields: Vec<arrow_schema::Field>, compression: Compression) -> Result<Self> {
+        let properties = WriterProperties::builder()
+            .set_compression(match compression {
+                Compression::None => Codec::UNCOMPRESSED,
+                Compression::Gzip => Codec::GZIP(Default::default()),
+                Compression::Zstd => Codec::ZSTD(Default::default()),
+                Compression::Snappy => Codec::SNAPPY,
+            })
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
+        // Arrow's own copy of the schema would have other readers use types that only we prefer.
+        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let schema = Arc::new(Schema::new(fields));
+        Self::start(sink, move |inbox, output| {
+            let mut writer = ArrowWriter::try_new_with_options(output, Arc::clone(&schema), options)?;
+            while let Some(Piece::Columns(columns)) = inbox.next()? {
+                writer.write(&RecordBatch::try_new(Arc::clone(&schema), columns)?)?;
+            }
+            Ok(writer.close().map(drop)?)
+        })
+    }
+
+    fn start(
+        sink: Sink,
+        write: impl FnOnce(&Inbox<Piece>, &mut Output) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let mut output = match sink {
+            Sink::Stored(store, path) => Output::Upload(Box::new(Upload::new(&store, &path))),
+            Sink::Spool(file) => Output::Spool(BufWriter::new(file)),
+        };
+        let stage = Stage::spawn("coldfront-export", 2, move |inbox| {
+            write(&inbox, &mut output)?;
+            match output {
+                Output::Upload(upload) => upload.finish(),
+                Output::Spool(mut file) => file.flush().map_err(Error::from),
+            }
+        });
+        stage.map(Self)
+    }
+
+    pub fn push_text(&mut self, text: Vec<u8>) -> Result<()> {
+        self.0.send(Piece::Text(text))
+    }
+
+    pub fn push_columns(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
+        self.0.send(Piece::Columns(columns))
+    }
+
+    /// Returns once the file is durable.
+    pub fn finish(self) -> Result<()> {
+        self.0.finish()
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Upload(upload) => upload.write(bytes),
+            Self::Spool(file) => file.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// How PostgreSQL writes CSV under some options.
+pub struct CsvStyle {
+    delimiter: u8,
+    quote: u8,
+    escape: u8,
+    null: Vec<u8>,
+}
+
+impl CsvStyle {
+    pub fn new(options: &Options, url: &str) -> Result<Self> {
+        let (delimiter, quote) = (options.delimiter_of(url).unwrap_or(b','), options.quote());
+        if options.null.bytes().any(|byte| [delimiter, quote, b'\n', b'\r'].contains(&byte)) {
+            return Err(invalid("option \"null\" must not hold the delimiter, the quote or a line break".into()));
+        }
+        Ok(Self { delimiter, quote, escape: options.escape.unwrap_or(quote), null: options.null.clone().into() })
+    }
+
+    /// Takes each cell with whether to quote it in any case.
+    pub fn write_row<'a>(&self, cells: impl Iterator<Item = (Option<&'a [u8]>, bool)>, text: &mut Vec<u8>) {
+        for (index, (cell, always_quote)) in cells.enumerate() {
+            text.extend((index > 0).then_some(self.delimiter));
+            self.write_cell(cell, always_quote, text);
+        }
+        text.push(b'\n');
+    }
+
+    fn write_cell(&self, cell: Option<&[u8]>, always_quote: bool, text: &mut Vec<u8>) {
+        let Some(cell) = cell else { return text.extend_from_slice(&self.null) };
+        let is_special = |byte: &u8| [self.delimiter, self.quote, b'\n', b'\r'].contains(byte);
+        // Unquoted, the last two would be taken for the end of the data and for a byte-order mark.
+        let is_misread = cell == self.null || cell == b"\\." || cell.starts_with("\u{feff}".as_bytes());
+        if !(always_quote || is_misread || cell.iter().any(is_special)) {
+            return text.extend_from_slice(cell);
+        }
+        text.push(self.quote);
+        for &byte in cell {
+            if byte == self.quote || byte == self.escape {
+                text.push(self.escape);
+            }
+            text.push(byte);
+        }
+        text.push(self.quote);
+    }
+}
