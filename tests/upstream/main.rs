@@ -34,8 +34,10 @@ impl Findings {
             self.matching += 1;
             return;
         }
-        println!("\n{}/{name}: {} differences", self.suite, differences.len());
-        differences.iter().take(4).for_each(|difference| println!("{difference}"));
+        let directory = environment("COLDFRONT_STAGE").join("differences").join(self.suite);
+        std::fs::create_dir_all(&directory).unwrap();
+        std::fs::write(directory.join(name), differences.join("\n") + "\n").unwrap();
+        println!("{}/{name}: {} differences, in {}", self.suite, differences.len(), directory.join(name).display());
         self.differing.push(name.into());
     }
 
