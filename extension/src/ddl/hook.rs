@@ -122,7 +122,8 @@ pub fn relation_created(relation: Relation) -> Result<()> {
     if class::is_table(relation.kind()) && !is_rewrite {
         followed.events.borrow_mut().created.get_or_insert(table);
     }
-    let alteration = followed.alteration.as_ref().filter(|_| is_rewrite);
+    // The new heap's TOAST table also names the one that it replaces.
+    let alteration = followed.alteration.as_ref().filter(|_| is_rewrite && class::is_table(relation.kind()));
     alteration.map(|alteration| alteration.start_rewrite(table, relation)).transpose()?;
     if !cold::is_cold(relation) {
         return Ok(());
