@@ -5,6 +5,10 @@ CREATE SCHEMA upstream;
 -- How large each table's heap was when it was last dealt with. What stayed then is not tried again.
 CREATE UNLOGGED TABLE upstream.seen (filenode oid, bytes bigint, PRIMARY KEY (filenode, bytes));
 
+CREATE PROCEDURE upstream.remember(target regclass) LANGUAGE sql AS $$
+    INSERT INTO upstream.seen VALUES (pg_relation_filenode(target), pg_relation_size(target)) ON CONFLICT DO NOTHING
+$$;
+
 CREATE PROCEDURE upstream.archive_everything() LANGUAGE plpgsql AS $$
 DECLARE
     changed regclass[];
@@ -23,12 +27,13 @@ BEGIN
         EXCEPTION WHEN feature_not_supported THEN
             RAISE NOTICE 'stays in the heap: %', SQLERRM;
         END;
+        CALL upstream.remember(target);
         COMMIT;
 
         IF EXISTS (SELECT FROM pg_class c JOIN pg_am a ON a.oid = relam WHERE c.oid = target AND amname = 'iceberg') THEN
             CALL coldfront.archive(target);
         END IF;
-        INSERT INTO upstream.seen VALUES (pg_relation_filenode(target), pg_relation_size(target)) ON CONFLICT DO NOTHING;
+        CALL upstream.remember(target);
         COMMIT;
     END LOOP;
 END $$;

@@ -45,7 +45,7 @@ fn run_spec(template: &Database, spec: &str) -> Vec<Vec<String>> {
     template.run("DROP DATABASE spec WITH (FORCE)");
 
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    text.split("\nstarting ").skip(1).map(with_sorted_rows).collect()
+    text.split("\nstarting ").skip(1).map(comparable_lines).collect()
 }
 
 fn tester() -> String {
@@ -53,14 +53,20 @@ fn tester() -> String {
     format!("{}/pgxs/src/test/isolation/isolationtester", libraries.trim())
 }
 
-/// Row order is free without `ORDER BY`. The archiver's own notices are left out.
-fn with_sorted_rows(output: &str) -> Vec<String> {
-    let is_ours = |line: &&str| line.starts_with("NOTICE:") && line.contains("archiv");
-    let mut lines: Vec<_> = output.lines().filter(|line| !is_ours(line)).map(String::from).collect();
-    for end in 0..lines.len() {
-        let count = lines[end].strip_prefix('(').and_then(|rest| rest.strip_suffix(" rows)")?.parse().ok());
-        if let Some(start) = count.and_then(|count| end.checked_sub(count)) {
-            lines[start..end].sort();
+/// Sorts each result's rows, whose order is free without `ORDER BY`. Leaves out plans and the archiver's notices.
+fn comparable_lines(output: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for line in output.lines().filter(|line| !(line.starts_with("NOTICE:") && line.contains("archiv"))) {
+        let count = line.strip_prefix('(').and_then(|rest| rest.split_once(" row")?.0.parse::<usize>().ok());
+        let Some(heading) = count.and_then(|count| lines.len().checked_sub(count + 2)) else {
+            lines.push(line.into());
+            continue;
+        };
+        if lines[heading].starts_with("QUERY PLAN") {
+            lines.truncate(heading);
+        } else {
+            lines[heading + 2..].sort();
+            lines.push(line.into());
         }
     }
     lines

@@ -66,7 +66,7 @@ fn scheduled(suite: &str, schedule: &str) -> Vec<String> {
 
 /// Two servers, since the scripts create roles and tablespaces.
 fn start_servers() -> Twin {
-    let settings = ["statement_timeout = 0", "allow_in_place_tablespaces = on"];
+    let settings = ["statement_timeout = 0", "allow_in_place_tablespaces = on", "synchronize_seqscans = off"];
     let [plain, tiered] = [(); 2].map(|()| Database::private(&settings));
     plain.run("DROP EXTENSION coldfront");
     tiered.run(include_str!("archive_everything.sql"));

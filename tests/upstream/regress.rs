@@ -49,7 +49,7 @@ pub fn run() -> Findings {
     for name in names {
         findings.record(&name, &run.script(&name));
     }
-    let passes = run.archiver.value("SELECT count(*) FROM upstream.seen");
+    let passes = run.archiver.value("SELECT count(*) FROM upstream.seen WHERE bytes > 0");
     println!("\nregress: {} statements compared, with {passes} archivings between them", run.compared);
     findings
 }
