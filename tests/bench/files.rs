@@ -11,12 +11,12 @@ const AGGREGATES: [(&str, &str); 2] = [
     ("Distinct users by status", "SELECT status, count(DISTINCT user_id) FROM events GROUP BY 1 ORDER BY 1"),
 ];
 
-/// `db` holds the workload on the heap.
+/// `db` holds the workload on the heap, and lacks the extension.
 pub fn run(db: &Database) {
     let directory = db.server().make_directory("files").display().to_string();
     let rows = db.number(&format!("SELECT count(*) FROM ({AGED}) aged"));
     db.run(&format!(
-        "CREATE SCHEMA files; CREATE UNLOGGED TABLE files.back (LIKE events);
+        "CREATE EXTENSION coldfront; CREATE SCHEMA files; CREATE UNLOGGED TABLE files.back (LIKE events);
          COPY ({AGED}) TO '{directory}/events.binary' (FORMAT binary)"
     ));
 
@@ -45,5 +45,5 @@ pub fn run(db: &Database) {
         let time = best_of(RUNS, |_| seconds(|| db.run(&foreign)));
         println!("| {name} | {:.0} | {:.0} | {:.2} |", time * 1000.0, alone * 1000.0, time / alone);
     }
-    db.run("DROP SCHEMA files CASCADE");
+    db.run("DROP SCHEMA files CASCADE; DROP EXTENSION coldfront");
 }
