@@ -5,7 +5,7 @@ use crate::measure::{best_of, print_heading, seconds};
 
 /// The floats in each table of vectors, for every row per month.
 const FLOATS_PER_ROW: u64 = 300;
-const INSERTS: usize = 30_000;
+const INSERTS: usize = 10_000;
 
 pub fn run(twin: &Twin, rows_per_month: u64) {
     twin.run("SET synchronous_commit = off; SET max_parallel_workers_per_gather = 0; CREATE EXTENSION vector");

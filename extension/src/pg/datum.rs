@@ -147,6 +147,12 @@ pub fn start_of_day(date: i32) -> Option<i64> {
     (overflow == 0).then_some(instant)
 }
 
+/// `tsquery`'s own equality.
+pub fn queries_are_equal(left: Datum, right: Datum) -> bool {
+    // SAFETY: both values are of the function's argument type.
+    unsafe { pg_sys::OidFunctionCall2Coll(pg_sys::F_TSQUERY_EQ.into(), pg_sys::Oid::INVALID, left, right) }.value() != 0
+}
+
 /// Raises the domain's own error if it does not allow the value.
 pub fn check_domain(value: Option<Datum>, domain: pg_sys::Oid) {
     let (datum, null) = (value.unwrap_or(Datum::null()), value.is_none());

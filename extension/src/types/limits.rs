@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use pgrx::pg_sys::{Datum, Oid};
+use pgrx::pg_sys::{Datum, Oid, TSQUERYOID};
 
 use super::array::{Elements, ListWriter};
 use super::mapping::{Form, StoredType};
@@ -11,6 +11,7 @@ use super::time;
 use super::value::Cell;
 use crate::pg::datum::{self, Layout};
 use crate::pg::error::Result;
+use crate::pg::type_io::TypeIo;
 
 /// Tells which values of one type can be stored.
 pub struct Limits(Rule);
@@ -21,7 +22,7 @@ pub struct Clamp(Rule);
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Guarding,
-    /// Also refuses what the type has gained since it was recorded.
+    /// Also refuses what the type has gained since it was recorded, and what its text would change.
     Encoding,
     Clamping,
 }
@@ -35,6 +36,8 @@ enum Rule {
     Timestamp(RangeInclusive<i64>),
     /// The values of an enum, in ascending order.
     OneOf(Vec<u32>),
+    /// A `tsquery` prints `a & (b & c)` as `a & b & c`, which reads back as a query that is not equal to it.
+    QueryThatReadsBack(TypeIo),
     List {
         element_type: Oid,
         layout: Layout,
@@ -92,6 +95,9 @@ impl Rule {
             Form::Date => Some(Self::Date(dates)),
             Form::Timestamp | Form::Timestamptz => Some(Self::Timestamp(timestamps)),
             Form::Enum(labels) if purpose == Purpose::Encoding => Some(Self::OneOf(labels.keys().copied().collect())),
+            Form::Printed if purpose == Purpose::Encoding && stored.type_oid() == TSQUERYOID => {
+                stored.io(TSQUERYOID).map(Self::QueryThatReadsBack)
+            }
             Form::Array(element) => Some(Self::List {
                 element_type: element_type(stored)?,
                 layout: element.info()?.layout,
@@ -118,6 +124,11 @@ impl Rule {
             Self::Date(range) => range.contains(&(value.value() as i32).into()),
             Self::Timestamp(range) => range.contains(&(value.value() as i64)),
             Self::OneOf(values) => values.binary_search(&(value.value() as u32)).is_ok(),
+            Self::QueryThatReadsBack(io) => {
+                // Reading an empty one would send every scan's client a notice.
+                let text = io.write(value);
+                !text.is_empty() && datum::queries_are_equal(value, io.read(text))
+            }
             Self::List { layout, aligned, element, .. } => Elements::of(value, *layout, *aligned)
                 .is_some_and(|list| element.as_ref().is_none_or(|rule| list.flatten().all(|value| rule.allows(value)))),
             Self::Composite { attributes, last_known, .. } => {

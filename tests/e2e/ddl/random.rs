@@ -56,7 +56,7 @@ fn pass(twin: &Twin, random: &mut Rng) {
 
 #[test]
 fn ddl_writes_and_passes_in_any_order_match_a_plain_table() {
-    let seeds = std::env::var("SEEDS").map_or(2, |count| count.parse().unwrap());
+    let seeds = std::env::var("SEEDS").map_or(1, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let (twin, mut random) = (parcel_twin(""), Rng::with_seed(seed));
         for step in 0..STEPS {

@@ -89,6 +89,18 @@ fn composites_keep_quotes_and_may_be_empty() {
 }
 
 #[test]
+fn a_query_that_its_text_would_change_stays_in_the_heap() {
+    let db = hot_parcel(
+        "ALTER TABLE parcel ADD search tsquery;
+         UPDATE parcel SET search = (ARRAY['a & (b & c)', 'a & b & c', '']::tsquery[])[id]",
+    );
+    db.register("parcel");
+    db.archive("parcel");
+    assert_eq!(db.rows("SELECT id FROM parcel_cold WHERE search IN ('a & (b & c)', '') ORDER BY 1"), ["1", "3"]);
+    assert_eq!(db.value("SELECT sum(file_rows) FROM coldfront.partitions"), "1");
+}
+
+#[test]
 fn deeply_nested_jsonb_reads_back() {
     let twin = parcel_twin(
         r#"ALTER TABLE parcel ADD doc jsonb;
