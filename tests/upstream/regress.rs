@@ -1,6 +1,6 @@
 //! Regression scripts: on the tiered side, every table is archived after each write outside a transaction block.
 
-use crate::harness::{Client, Outcome, Twin};
+use crate::harness::{Client, Outcome, Report, Twin};
 use crate::script::{self, Step};
 use crate::{Findings, scheduled, start_servers, test_directory};
 
@@ -75,7 +75,7 @@ impl Run {
             };
             let plain = self.twin.plain.copy_in(&plain_text, copy_data.clone());
             let tiered = self.twin.tiered.copy_in(&text, copy_data);
-            assert!(tiered.sqlstate() != Some("08006"), "{name}: the server went away in {text}");
+            assert!(!tiered.error.as_ref().is_some_and(ended_the_session), "{name}: the server went away in {text}");
             differences.extend(self.compare(&text, &plain, &tiered));
             if tiered.error.is_none() && may_have_written(&tiered) && !self.twin.tiered.is_in_transaction() {
                 differences.extend(self.archive(&text));
@@ -111,9 +111,13 @@ impl Run {
     /// A prepared transaction may hold a lock, and then the table waits for the next turn.
     fn archive(&self, after: &str) -> Option<String> {
         let error = self.archiver.attempt("CALL upstream.archive_everything()").error?;
-        assert!(error.sqlstate != "08006", "the server went away while archiving after {after}");
+        assert!(!ended_the_session(&error), "the server went away while archiving after {after}");
         (error.sqlstate != "55P03").then(|| format!("  archiving failed after {:.300}\n    {error}", after.trim()))
     }
+}
+
+fn ended_the_session(error: &Report) -> bool {
+    error.severity != "ERROR"
 }
 
 fn may_have_written(outcome: &Outcome) -> bool {
