@@ -176,6 +176,36 @@ pub enum Expr {
     },
 }
 
+impl Expr {
+    /// The expressions directly inside this one.
+    pub fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Column(_) | Self::Constant { .. } | Self::Boolean(_) | Self::Null(_) => Vec::new(),
+            Self::Call(call) | Self::Quantified { comparison: call, .. } | Self::Distinct(call) => {
+                call.arguments.iter().collect()
+            }
+            Self::And(parts)
+            | Self::Or(parts)
+            | Self::Coalesce(parts)
+            | Self::Extreme { arguments: parts, .. }
+            | Self::Array { items: parts, .. } => parts.iter().collect(),
+            Self::Not(part) | Self::IsNull(part) | Self::Relabel(part, _) => vec![part],
+            Self::Case { arms, otherwise } => {
+                arms.iter().flat_map(|(test, result)| [test, result]).chain([&**otherwise]).collect()
+            }
+            Self::Subscript { array, index } => vec![array, index],
+            Self::Slice { array, lower, upper } => {
+                [array].into_iter().chain(lower).chain(upper).map(Box::as_ref).collect()
+            }
+        }
+    }
+
+    /// Whether the test holds for this expression, or for one at any depth inside it.
+    pub fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().into_iter().any(|part| part.contains(test))
+    }
+}
+
 /// An aggregate call. An ordered-set aggregate's arguments are the direct ones, then the sorted one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {

@@ -24,6 +24,7 @@ mod parquet_files;
 mod passes;
 mod pruning;
 mod publishing;
+mod pushdown;
 mod registration;
 mod secrets;
 mod self_test;

@@ -391,3 +391,18 @@ pub fn temporary_space() -> (std::path::PathBuf, Option<u64>) {
     let data: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(data.to_bytes());
     (std::path::Path::new(data).join("base/pgsql_tmp"), u64::try_from(limit).ok().map(|kilobytes| kilobytes * 1024))
 }
+
+/// Has `close` run once the process has left shared memory. If that returns false, threads are still at work in DuckDB,
+/// and the process ends without running the library's destructors under them.
+pub fn at_process_exit(close: fn() -> bool) {
+    unsafe extern "C-unwind" fn call(code: c_int, close: pg_sys::Datum) {
+        // SAFETY: the argument is the function that was passed below, and all that is shared has been let go of.
+        unsafe {
+            if !std::mem::transmute::<usize, fn() -> bool>(close.value())() {
+                libc::_exit(code);
+            }
+        }
+    }
+    // SAFETY: only registers it.
+    unsafe { pg_sys::on_proc_exit(Some(call), (close as usize).into()) };
+}

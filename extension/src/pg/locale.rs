@@ -20,6 +20,14 @@ impl TimeZone {
         Some(unsafe { pg_sys::pg_tzset(c_text(name).as_ptr()) }).filter(|zone| !zone.is_null()).map(Self)
     }
 
+    /// The offset east of UTC for which this zone uses an abbreviation, if it ever does.
+    pub fn offset_called(self, abbreviation: &str) -> Option<i64> {
+        let (abbreviation, mut offset, mut is_summer) = (c_text(&abbreviation.to_ascii_uppercase()), 0, 0);
+        // SAFETY: the zone is loaded, and the last two are places for the results.
+        unsafe { pg_sys::pg_interpret_timezone_abbrev(abbreviation.as_ptr(), &0, &mut offset, &mut is_summer, self.0) }
+            .then_some(offset)
+    }
+
     pub fn counts_leap_seconds(self) -> bool {
         // SAFETY: the zone is loaded.
         !unsafe { pg_sys::pg_tz_acceptable(self.0) }

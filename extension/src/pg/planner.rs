@@ -185,10 +185,17 @@ impl Planner {
         tables.iter().copied().chain(joins).find(covers_all)
     }
 
-    /// Whether a plan can be made of this level twice. Finishing a plan renumbers some of the level's lists in place.
+    /// Whether a plan can be made of this level twice. Its own subplans are shared, and can be finished only once.
     fn can_be_planned_twice(self) -> bool {
-        let info = self.info();
-        [info.append_rel_list, info.init_plans, info.minmax_aggs, info.rowMarks].iter().all(|list| list.is_null())
+        // SAFETY: these are lists of relations, and of their paths.
+        let plans_min_and_max_apart = unsafe {
+            list::pointers::<pg_sys::RelOptInfo>(self.info().upper_rels[UpperRelationKind::UPPERREL_GROUP_AGG as usize])
+                .flat_map(|groups| list::pointers((*groups).pathlist))
+                .any(|path| pgrx::is_a(path, pg_sys::NodeTag::T_MinMaxAggPath))
+        };
+        self.info().init_plans.is_null()
+            && !self.locks_rows()
+            && !plans_min_and_max_apart
             && self.base_rels().all(Rel::can_be_read_twice)
     }
 }
@@ -235,6 +242,16 @@ impl Rel {
         let is_whole =
             |entry: &&pg_sys::RangeTblEntry| entry.rtekind == RTEKind::RTE_RELATION && entry.tablesample.is_null();
         self.entry().filter(is_whole).map(|entry| entry.relid)
+    }
+
+    /// Whether its rows are just those of its leaves' tables, as with a table or a plain `UNION ALL` of several.
+    pub fn is_made_of_tables(self) -> bool {
+        let has_own_policy = |rel: Self| rel.entry().is_some_and(|entry| !entry.securityQuals.is_null());
+        let is_plain = |leaf: Self| {
+            leaf.table().is_some() && !std::iter::successors(Some(leaf), |rel| rel.parent()).any(has_own_policy)
+        };
+        self.table().is_some()
+            || (self.entry().is_some_and(|entry| entry.inh) && self.leaves().into_iter().all(is_plain))
     }
 
     /// The call that it reads the results of, if that is all it does.
@@ -348,6 +365,22 @@ impl Rel {
             }
             RTEKind::RTE_CTE => !entry.self_reference,
             _ => [entry.functions.cast(), entry.values_lists.cast(), entry.tablefunc.cast()].into_iter().all(is_stable),
+        }
+    }
+
+    /// Finishing a plan renumbers its level's list of partitions in place, which must not happen twice. By then only
+    /// `EXPLAIN` has a use for the list, to name a partition's columns after its parent.
+    pub fn prepare_to_plan_twice(self) {
+        for subquery in self
+            .members()
+            .into_iter()
+            .flat_map(Self::leaves)
+            .map(|leaf| leaf.info().subroot)
+            .filter(|level| !level.is_null())
+        {
+            // SAFETY: the subquery's paths are all made.
+            unsafe { (*subquery).append_rel_list = std::ptr::null_mut() };
+            Planner(subquery).base_rels().filter(|rel| rel.is_base_or_join()).for_each(Self::prepare_to_plan_twice);
         }
     }
 

@@ -40,6 +40,8 @@ pub enum Syntax {
         is_external: bool,
     },
     Call(Application),
+    /// A call of a set-returning function.
+    Expansion(Application),
     Quantified {
         comparison: Application,
         all: bool,
@@ -126,8 +128,10 @@ impl Expression {
                 }
                 NodeTag::T_FuncExpr => {
                     let call = node!(FuncExpr);
-                    Syntax::Call(applied(call.funcid, call.args, call.inputcollid))
+                    let application = applied(call.funcid, call.args, call.inputcollid);
+                    if call.funcretset { Syntax::Expansion(application) } else { Syntax::Call(application) }
                 }
+                NodeTag::T_OpExpr if node!(OpExpr).opretset => Syntax::Expansion(operator()),
                 NodeTag::T_OpExpr => Syntax::Call(operator()),
                 NodeTag::T_DistinctExpr => Syntax::Distinct(operator()),
                 NodeTag::T_NullIfExpr => Syntax::NullIf(operator()),

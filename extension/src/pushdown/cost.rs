@@ -8,6 +8,10 @@ const START_IN_ROWS: f64 = 60_000.0;
 /// The engine filters, joins and aggregates file rows in this share of the time that PostgreSQL takes to scan them.
 const SHARE_OF_SCAN: f64 = 0.15;
 
+pub fn start() -> f64 {
+    START_IN_ROWS * unit_costs().0
+}
+
 pub fn of_fraction(path: Path, fraction: f64) -> f64 {
     let (startup, total) = path.costs();
     startup + fraction * (total - startup)
@@ -23,8 +27,10 @@ pub fn estimate(description: &Description, returned_rows: f64, blocking: bool) -
         work +=
             files.iter().flat_map(|files| &files.leaves).map(|leaf| leaf.path.costs().1 * SHARE_OF_SCAN).sum::<f64>();
     }
-    // A row that comes back costs as much as it would have in PostgreSQL's scan, and is remembered besides.
-    let (start, returning) = (START_IN_ROWS * row, 2.0 * moving(returned_rows, description.outputs.len()));
+    // A row that comes back costs as much as it would have in PostgreSQL's scan, and is remembered besides. Groups are
+    // charged only what PostgreSQL charges for its own, since it takes most expressions to make one of every row.
+    let returning = if blocking { returned_rows * row } else { 2.0 * moving(returned_rows, description.outputs.len()) };
+    let start = start();
     let total = start + work + returning;
     (if blocking { total } else { start }, total)
 }

@@ -254,7 +254,11 @@ impl Describer {
         let is_indivisible = match reach {
             _ if matches!(
                 syntax,
-                Syntax::Column { .. } | Syntax::Placeholder(_) | Syntax::Aggregate(_) | Syntax::NodeBound
+                Syntax::Column { .. }
+                    | Syntax::Placeholder(_)
+                    | Syntax::Aggregate(_)
+                    | Syntax::Expansion(_)
+                    | Syntax::NodeBound
             ) =>
             {
                 true
@@ -282,7 +286,7 @@ impl Describer {
 
 fn columns_of(expression: Expression) -> Vec<Expression> {
     match expression.syntax() {
-        Syntax::Column { .. } | Syntax::Placeholder(_) => vec![expression],
+        Syntax::Column { .. } | Syntax::Placeholder(_) | Syntax::Expansion(_) => vec![expression],
         _ => expression.parts().into_iter().flat_map(columns_of).collect(),
     }
 }

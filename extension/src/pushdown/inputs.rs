@@ -49,15 +49,18 @@ pub struct Inputs {
     inputs: Vec<Input>,
     values: Vec<Need>,
     file_columns: Vec<Need>,
+    /// The call in the select list that multiplies the rows, with its array and its elements.
+    expansions: Vec<(Expression, Expr, Column)>,
     joined_rows: f64,
 }
 
 impl Inputs {
-    pub fn mark(&self) -> [usize; 3] {
-        [self.inputs.len(), self.values.len(), self.file_columns.len()]
+    pub fn mark(&self) -> [usize; 4] {
+        [self.inputs.len(), self.values.len(), self.file_columns.len(), self.expansions.len()]
     }
 
-    pub fn forget_since(&mut self, [inputs, values, file_columns]: [usize; 3]) {
+    pub fn forget_since(&mut self, [inputs, values, file_columns, expansions]: [usize; 4]) {
+        self.expansions.truncate(expansions);
         self.inputs.truncate(inputs);
         self.values.truncate(values);
         self.file_columns.truncate(file_columns);
@@ -112,7 +115,7 @@ pub fn cold_path(leaf: Rel) -> Option<Path> {
 }
 
 fn has_cold_leaves(table: Rel) -> bool {
-    table.table().is_some() && table.leaves().into_iter().any(|leaf| cold_path(leaf).is_some())
+    table.is_made_of_tables() && table.leaves().into_iter().any(|leaf| cold_path(leaf).is_some())
 }
 
 pub fn reads_files(rel: Rel) -> bool {
@@ -167,11 +170,11 @@ impl Describer {
         }
         if !reads_files(rel) {
             if !rel.can_be_read_twice() {
-                return Err(Refusal::new("a join to a sample, a volatile function or a subquery over partitions"));
+                return Err(Refusal::new("a join to a sample, a volatile function or a subquery with subplans"));
             }
             return Ok(Joins::Input(self.add_input(Input::Heap(rel))));
         }
-        if rel.table().is_some() {
+        if rel.is_made_of_tables() {
             let input = self.add_input(Input::Tiered(rel, Vec::new()));
             self.inputs.inputs[input] = Input::Tiered(rel, self.restrictions(rel, input, leftovers)?);
             return Ok(Joins::Input(input));
@@ -189,20 +192,36 @@ impl Describer {
         Ok(Joins::Join { kind, sides, on, afterwards })
     }
 
-    fn unnest(&mut self, input: Joins, elements: Rel, mut conditions: Vec<Expression>) -> Described<Joins> {
-        let array = match elements.function().map(Expression::syntax) {
-            Some(Syntax::Call(call)) if function_name(call.function) == ("unnest".into(), true) => {
-                self.functions.insert(call.function.to_u32());
-                call.arguments[0]
-            }
-            _ => return Err(Refusal::new("a lateral reference other than unnest of one array")),
+    /// The array that a call of `unnest` expands, and a column for its elements.
+    fn elements(&mut self, call: Option<Expression>) -> Described<(Expr, Column)> {
+        let call = match call.map(Expression::syntax) {
+            Some(Syntax::Expansion(call)) if function_name(call.function) == ("unnest".into(), true) => call,
+            _ => return Err(Refusal::new("a lateral reference or set-returning function other than unnest")),
         };
+        self.functions.insert(call.function.to_u32());
         // A composite would be spread over several columns.
-        let ty = match computed_type(array.type_oid()) {
-            Type::Array(element) if !matches!(*element, Type::Opaque | Type::Array(_)) => *element,
-            _ => return Err(Refusal::new("unnest of this type")),
-        };
-        let (array, element) = (self.checked(array, Reach::Rows)?, self.new_column(ty));
+        match computed_type(call.arguments[0].type_oid()) {
+            Type::Array(element) if !matches!(*element, Type::Opaque | Type::Array(_)) => {
+                Ok((self.checked(call.arguments[0], Reach::Rows)?, self.new_column(*element)))
+            }
+            _ => Err(Refusal::new("unnest of this type")),
+        }
+    }
+
+    /// The elements of an `unnest` in the select list. Several would have to advance in step.
+    fn expansion(&mut self, call: Expression) -> Described<Column> {
+        if self.inputs.expansions.is_empty() {
+            let (array, element) = self.elements(Some(call))?;
+            self.inputs.expansions.push((call, array, element));
+        }
+        match &self.inputs.expansions[..] {
+            [(known, _, element)] if known.is_same_as(call) => Ok(element.clone()),
+            _ => Err(Refusal::new("several set-returning functions")),
+        }
+    }
+
+    fn unnest(&mut self, input: Joins, elements: Rel, mut conditions: Vec<Expression>) -> Described<Joins> {
+        let (array, element) = self.elements(elements.function())?;
         self.add_input(Input::Elements(elements, element.clone()));
         conditions.extend(elements.restrictions().iter().map(|restriction| restriction.clause));
         let conditions = self.conditions(&conditions, Reach::Rows, None)?;
@@ -266,6 +285,9 @@ impl Describer {
     /// That includes parts of a `jsonb` column, so that PostgreSQL need not print whole documents for the engine.
     pub fn input_column(&mut self, expression: Expression) -> Described<Option<Column>> {
         let syntax = expression.syntax();
+        if matches!(syntax, Syntax::Expansion(_)) {
+            return self.expansion(expression).map(Some);
+        }
         let is_this = |other: &Expression| match (&syntax, other.syntax()) {
             (Syntax::Column { relation, number }, Syntax::Column { relation: other, number: same }) => {
                 (*relation, *number) == (other, same)
@@ -295,7 +317,10 @@ impl Describer {
     }
 
     /// Finishes the joins, now that all that is needed of the inputs is known.
-    pub fn assemble(&mut self, joins: Joins) -> Described<(Relation, Sources)> {
+    pub fn assemble(&mut self, mut joins: Joins) -> Described<(Relation, Sources)> {
+        if let Some((_, array, element)) = self.inputs.expansions.pop() {
+            joins = Joins::Unnest { input: Box::new(joins), array, element: element.id, conditions: Vec::new() };
+        }
         let mut sources = Sources { inputs: Vec::new(), joined_rows: self.inputs.joined_rows };
         Ok((self.relation(joins, &mut sources)?, sources))
     }
@@ -337,13 +362,18 @@ impl Describer {
             let heap = match cold_path(leaf).zip(leaf.table()) {
                 None => cheapest_path(leaf)?,
                 Some((path, table)) => {
-                    let number = |column: Expression| {
-                        if let Syntax::Column { number, .. } = column.syntax() { number } else { 0 }
+                    // A member of a union may compute a column, give it another type modifier, or occur twice.
+                    let number = |column: &Expression| {
+                        let own = leaf.inherit(*column);
+                        let Syntax::Column { number: number @ 1.., .. } = own.syntax() else { return None };
+                        (own.type_modifier() == column.type_modifier()).then_some(number)
                     };
+                    let columns = file_columns.iter().map(number).collect::<Option<_>>();
+                    let columns = columns.filter(|_| leaves.iter().all(|earlier: &ColdLeaf| earlier.table != table));
                     leaves.push(ColdLeaf {
                         table,
                         path,
-                        columns: inherited(&file_columns).into_iter().map(number).collect(),
+                        columns: columns.ok_or_else(|| Refusal::new("a UNION ALL of this form"))?,
                     });
                     path.delta_only()
                 }

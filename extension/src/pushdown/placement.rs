@@ -81,6 +81,11 @@ fn producer(path: Path) -> Path {
     }
 }
 
+/// Whether a path calls set-returning functions, or has their results.
+fn expands(path: Path) -> bool {
+    path.target().iter().any(|value| value.returns_set())
+}
+
 /// Whether a path has its order from a sort of its own, which may as well stay.
 fn sorts(path: Path) -> bool {
     match path.step() {
@@ -95,9 +100,9 @@ impl Search {
         let producer = producer(path);
         let (rel, step) = (producer.rel(), producer.step());
         let reduces = matches!(step, Step::Group { .. } | Step::Combination);
-        let stage = if producer.is_parameterized() || producer.target().iter().any(|value| value.returns_set()) {
+        let stage = if producer.is_parameterized() {
             return None;
-        } else if rel.is_base_or_join() && !matches!(step, Step::Stream(_)) {
+        } else if rel.is_base_or_join() && (!matches!(step, Step::Stream(_)) || expands(producer)) {
             return Some((Stage::Rows, rel)).filter(|_| reads_files(rel));
         } else if reduces && rel.is_step(UpperRelationKind::UPPERREL_GROUP_AGG) {
             Stage::Groups
@@ -130,8 +135,18 @@ impl Search {
         demand: Demand,
         bounds: Option<&[Expression]>,
     ) -> Described<Path> {
+        let is_worth =
+            |cost: f64| settings::pushdown() == Pushdown::Always || cost < cost::of_fraction(path, demand.fraction);
+        let not_worth = || Refusal::new("PostgreSQL's own plan is estimated to be cheaper");
+        // A lookup is spared the time that describing it would take.
+        if !is_worth(cost::start()) {
+            return Err(not_worth());
+        }
         self.check_stage(stage)?;
         let target = path.target();
+        if stage == Stage::Rows && expands(producer(path)) && (demand.order && path.is_sorted() || !expands(path)) {
+            return Err(Refusal::new("a set-returning function in sorted rows"));
+        }
         let needs_sort = demand.order && path.is_sorted() && bounds.is_none();
         // A sort above the node would have volatile functions called for more rows, and in another order.
         if needs_sort && (!path.order_follows_from_target() || target.iter().any(|value| value.is_volatile())) {
@@ -139,7 +154,7 @@ impl Search {
         }
         let description = Describer::describe(self.planner, rows, stage, &target, bounds)?;
         // A path below a Gather counts only one worker's rows.
-        let all_rows = if stage == Stage::Rows { rows.estimated_rows() } else { path.rows() };
+        let all_rows = if stage == Stage::Rows { rows.estimated_rows().max(path.rows()) } else { path.rows() };
         let returned_rows = if bounds.is_some() { all_rows * demand.fraction } else { all_rows };
         let costs = cost::estimate(&description, returned_rows, stage != Stage::Rows || bounds.is_some());
         let blueprint = design::blueprint(description, self.first_refusal.clone().map(|refusal| refusal.0))?;
@@ -149,12 +164,11 @@ impl Search {
         } else if needs_sort {
             substitute = substitute.sorted_like(path);
         }
-        let is_cheaper = cost::of_fraction(substitute, demand.fraction) < cost::of_fraction(path, demand.fraction);
-        if is_cheaper || settings::pushdown() == Pushdown::Always {
-            Ok(substitute)
-        } else {
-            Err(Refusal::new("PostgreSQL's own plan is estimated to be cheaper"))
+        if !is_worth(cost::of_fraction(substitute, demand.fraction)) {
+            return Err(not_worth());
         }
+        rows.prepare_to_plan_twice();
+        Ok(substitute)
     }
 
     fn replace(&mut self, place: Place, demand: Demand, bounds: Option<&[Expression]>) -> Option<Change> {

@@ -1,20 +1,21 @@
 //! The backend's DuckDB instance, and its place among the few that may be at work on the server.
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
 use std::sync::atomic::Ordering::Relaxed;
 
-use coldfront_rewriter::engine::{Engine, Limits};
+use coldfront_rewriter::engine::{self, Engine, Limits};
 
-use crate::pg::engine_node::temporary_space;
+use crate::pg::engine_node::{at_process_exit, temporary_space};
 use crate::pg::error::Result;
 use crate::pg::shared::shared;
 use crate::settings;
 
 thread_local! {
-    /// Dropped when the process exits, which stops its threads and removes its spill directory.
-    static ENGINE: RefCell<Option<Engine>> = const { RefCell::new(None) };
-    static ENGINES_MADE: Cell<u64> = const { Cell::new(0) };
+    /// Only `close` drops it: a thread-local's destructor would run after those that DuckDB needs.
+    static ENGINE: RefCell<ManuallyDrop<Option<Engine>>> = const { RefCell::new(ManuallyDrop::new(None)) };
+static ENGINES_MADE: Cell<u64> = const { Cell::new(0) };
     static ADMISSION: RefCell<Weak<Admission>> = const { RefCell::new(Weak::new()) };
 }
 
@@ -60,7 +61,15 @@ pub fn engine() -> Result<Engine> {
             return Ok(engine.clone());
         }
         std::fs::create_dir_all(&directory)?;
+        if ENGINES_MADE.get() == 0 {
+            at_process_exit(close);
+        }
         ENGINES_MADE.set(ENGINES_MADE.get() + 1);
         Ok(engine.insert(Engine::new(limits(ENGINES_MADE.get()))).clone())
     })
+}
+
+/// Stops the engine's threads and removes its spill directory. Returns whether no thread of it is left.
+fn close() -> bool {
+    ENGINE.with(|engine| engine.try_borrow_mut().map(|mut engine| drop(engine.take())).is_ok()) && !engine::is_busy()
 }

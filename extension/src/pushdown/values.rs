@@ -170,6 +170,14 @@ impl Bindings for Values {
             None => TimeZone::of_session(),
             // PostgreSQL takes a bare word for an abbreviation first, and a setting says what those mean.
             Some(word) if !word.contains(['/', '+', '-']) && !word.eq_ignore_ascii_case("UTC") => return None,
+            // So do the session's own rules: under `UTC+3`, the abbreviation UTC is three hours behind.
+            Some(name)
+                if TimeZone::of_session()
+                    .offset_called(name)
+                    .is_some_and(|offset| offset != 0 || !name.eq_ignore_ascii_case("UTC")) =>
+            {
+                return None;
+            }
             Some(name) if name.starts_with(['+', '-']) && !name.contains(':') => return None,
             Some(name) => TimeZone::named(name)?,
         };

@@ -127,7 +127,7 @@ fn floats(list: &mut List) {
         }
         list.aggregate("avg", &one, Float8, Reduction::Average);
     }
-    // PostgreSQL adds up `real` in single precision, which DuckDB cannot.
+    list.aggregate("sum", &[Float4], Float4, Reduction::Sum);
     list.aggregate("sum", &[Float8], Float8, Reduction::Sum);
     list.add("float8", &[Float4], Float8, native(|value| sql::cast(value, &Physical::Double)));
     list.kernel("float4", &[Float8], Float4, kernel!(float::to_real));

@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
 use arrow_array::{ArrayRef, StructArray};
 use arrow_schema::DataType;
-use duckdb_neo::connection::{Connection, InterruptHandle};
+use duckdb_neo::connection::{Connection, InterruptHandle, SettingScope};
 use duckdb_neo::environment::{Environment, StorageLocation};
 use duckdb_neo::instance::InstanceBuilder;
 use duckdb_neo::query_result::ArrowQueryResult;
@@ -18,6 +18,8 @@ use super::{Error, Kernel, Limits, Physical, Rows};
 use crate::{Statement, Value};
 
 const RESULT_BATCH_ROWS: usize = 2048;
+/// DuckDB fills this before it returns the first row.
+const RESULT_BUFFER: &str = "1MB";
 
 /// DuckDB loads no extension, starts no spare thread, and computes what it is told to.
 const SETTINGS: &[(&str, &str)] = &[
@@ -59,14 +61,16 @@ fn open(limits: &Limits) -> duckdb_neo::Result<Mutex<Opened>> {
         .option("threads", limits.threads.to_string())
         .option("max_memory", format!("{}B", limits.memory_bytes))
         .option("temp_directory", limits.spill_directory.to_string_lossy())
-        .options(limits.spill_bytes.map(|bytes| ("max_temp_directory_size", format!("{bytes}B"))))
         .option("disabled_optimizers", DISABLED_OPTIMIZERS.join(","))
         .options(SETTINGS.iter().copied())
         .build(Environment::new()?)?;
     instance.attach(StorageLocation::InMemory)?;
     let connection = instance.connect()?;
-    // Only when it is set this late does it make an exception for the spill directory.
-    connection.execute("SET GLOBAL enable_external_access = false", Parameters::None)?;
+    // Set any earlier, the first would make no exception for the spill directory, and the second would be ignored.
+    connection.config()?.set_text("enable_external_access", "false", SettingScope::Global)?;
+    if let Some(bytes) = limits.spill_bytes {
+        connection.config()?.set_text("max_temp_directory_size", &format!("{bytes}B"), SettingScope::Global)?;
+    }
     scan::register(&connection)?;
     Ok(Mutex::new(Opened { instance, kernels: HashSet::new() }))
 }
@@ -80,6 +84,7 @@ impl Instance {
         let opened = self.opened.get_or_init(|| open(&self.limits).map_err(|error| error.message));
         let mut opened = lock(opened.as_ref().map_err(|message| Error::Engine(message.clone()))?);
         let connection = opened.instance.connect()?;
+        connection.config()?.set_text("max_streaming_buffer_size", RESULT_BUFFER, SettingScope::Session)?;
         for kernel in kernels {
             if !opened.kernels.contains(kernel.path) {
                 kernel.register(&connection)?;

@@ -10,7 +10,7 @@ mod scan;
 mod vector;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, RecordBatch};
@@ -32,6 +32,14 @@ pub const FED_BATCHES: usize = 128;
 /// How long an abandoned statement is waited for. Only a read from a store that does not answer takes longer.
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 const DRIVER_STACK_BYTES: usize = 16 << 20;
+
+/// The threads that run statements hold a share of this.
+static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
+/// Whether a statement is still running, if only because it was abandoned in the middle of a slow read.
+pub fn is_busy() -> bool {
+    Arc::strong_count(&RUNNING) > 1
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -103,6 +111,8 @@ pub enum Event {
 }
 
 /// A DuckDB instance, which starts no thread until a statement runs.
+///
+/// It must not be dropped by a thread-local destructor, since closing it uses DuckDB's own thread-local state.
 #[derive(Clone)]
 pub struct Engine(Arc<Instance>);
 
@@ -165,7 +175,7 @@ impl Engine {
         let (feeds, scans): (Vec<_>, Vec<_>) = sources.into_iter().map(open).unzip();
         let ((events, results), (stopping, stopped)) = (bounded(2), bounded(0));
         let progress = Arc::new(Mutex::new(Progress::Starting));
-        let (instance, shared) = (self.0.clone(), progress.clone());
+        let (instance, shared, running) = (self.0.clone(), progress.clone(), RUNNING.clone());
         let work = move || {
             let started = |handle| {
                 let mut progress = lock(&shared);
@@ -176,7 +186,7 @@ impl Engine {
                 Ok(()) => Event::Finished,
                 Err(error) => Event::Failed(scans.iter().find_map(OpenScan::take_error).map_or(error, Error::Read)),
             };
-            drop((scans, instance));
+            drop((scans, instance, running));
             // Nobody is listening if the statement was abandoned.
             events.send(last).ok();
             drop::<Sender<()>>(stopping);

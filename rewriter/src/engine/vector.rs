@@ -130,11 +130,12 @@ impl Sink {
 
     #[inline]
     fn put_bytes(&mut self, row: usize, bytes: &[u8]) -> Exact<()> {
-        let mut string = [0u8; 16];
-        string[..4].copy_from_slice(&u32::try_from(bytes.len()).map_err(|_| Declined)?.to_ne_bytes());
+        // Put together in registers: reading back bytes that were just stored one by one stalls the processor.
+        let length = u128::from(u32::try_from(bytes.len()).map_err(|_| Declined)?);
+        let packed =
+            |bytes: &[u8]| bytes.iter().rfold(0u128, |word, byte| word << 8 | u128::from(*byte)) << 32 | length;
         if bytes.len() <= INLINE {
-            string[4..4 + bytes.len()].copy_from_slice(bytes);
-            return self.put(row, string);
+            return self.put(row, packed(bytes).to_le());
         }
         // SAFETY: The arena belongs to the vector, and returns as many bytes as it was asked for.
         let copy = unsafe {
@@ -145,9 +146,7 @@ impl Sink {
             copy.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
             copy
         };
-        string[4..8].copy_from_slice(&bytes[..4]);
-        string[8..].copy_from_slice(&(copy.expose_provenance() as u64).to_ne_bytes());
-        self.put(row, string)
+        self.put(row, (packed(&bytes[..4]) | (copy.expose_provenance() as u128) << 64).to_le())
     }
 }
 

@@ -73,7 +73,8 @@ pub fn field(document: &str, key: Rc<Key>) -> Exact<Option<&str>> {
 }
 
 pub fn field_text(document: &str, key: Rc<Key>) -> Exact<Option<Cow<'_, str>>> {
-    key.member(Json::new(document)).map_or(Ok(None), Json::text)
+    let Some(value) = key.member(Json::new(document)) else { return Ok(None) };
+    value.text()
 }
 
 pub fn element(document: &str, index: i32) -> Exact<Option<&str>> {
@@ -88,7 +89,8 @@ pub fn path(document: &str, steps: Rc<Keys>) -> Exact<Option<&str>> {
 }
 
 pub fn path_text(document: &str, steps: Rc<Keys>) -> Exact<Option<Cow<'_, str>>> {
-    steps.follow(document).map_or(Ok(None), Json::text)
+    let Some(value) = steps.follow(document) else { return Ok(None) };
+    value.text()
 }
 
 pub fn exists(document: &str, key: Rc<Key>) -> Exact<bool> {

@@ -14,15 +14,21 @@ struct Run {
     characters: usize,
 }
 
+/// An empty string points nowhere, which makes the C library's vector comparison very slow.
+#[inline]
+fn strip_piece<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
+    if piece.is_empty() { Some(text) } else { text.strip_prefix(piece) }
+}
+
 impl Run {
     /// What follows, if the text starts with this run.
     #[inline]
     fn strip<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let mut rest = text.strip_prefix(&self.pieces[0])?;
+        let mut rest = strip_piece(text, &self.pieces[0])?;
         for piece in &self.pieces[1..] {
             let mut characters = rest.chars();
             characters.next()?;
-            rest = characters.as_str().strip_prefix(piece)?;
+            rest = strip_piece(characters.as_str(), piece)?;
         }
         Some(rest)
     }

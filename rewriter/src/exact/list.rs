@@ -105,3 +105,9 @@ pub fn percentile_cont(fraction: f64, group: Option<List<'_, f64>>) -> Exact<Opt
     let above = higher.iter().copied().min_by(float_order).filter(|_| position.fract() > 0.0);
     Ok(Some(above.map_or(below, |above| below + position.fract() * (above - below))))
 }
+
+/// PostgreSQL adds up `real` in single precision, which DuckDB's `sum` does not.
+pub fn sum_of_reals(group: List<'_, f32>) -> Exact<Option<f32>> {
+    let mut values = group.filter_map(Result::transpose);
+    values.next().map(|first| values.try_fold(first?, |sum, value| float::add(sum, value?))).transpose()
+}

@@ -44,7 +44,7 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
 }
 
 /// The offset after the value that begins at `start`.
-#[inline]
+#[inline(always)]
 fn value_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start;
     match bytes.get(at) {
@@ -112,11 +112,11 @@ impl<'a> Json<'a> {
     }
 
     /// The value as `->>` shows it.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Exact<Option<Cow<'a, str>>> {
         match self.first_byte() {
             b'n' => Ok(None),
-            b'"' => self.escaped().map(unescape).transpose(),
+            b'"' => unescape(self.escaped().unwrap_or_default()).map(Some),
             _ => Ok(Some(self.source().into())),
         }
     }
@@ -176,11 +176,17 @@ impl<'a> Items<'a> {
 /// A string's content with its escapes resolved. Declines what PostgreSQL's `text` cannot hold.
 #[inline]
 pub fn unescape(escaped: &str) -> Exact<Cow<'_, str>> {
-    if !escaped.bytes().any(|byte| byte == b'\\') {
-        return Ok(escaped.into());
+    if escaped.bytes().any(|byte| byte == b'\\') {
+        resolve_escapes(escaped).map(Cow::Owned)
+    } else {
+        Ok(escaped.into())
     }
+}
+
+#[cold]
+fn resolve_escapes(escaped: &str) -> Exact<String> {
     let text: String = serde_json::from_str(&format!("\"{escaped}\"")).map_err(|_| Declined)?;
-    if text.contains('\0') { Err(Declined) } else { Ok(text.into()) }
+    if text.contains('\0') { Err(Declined) } else { Ok(text) }
 }
 
 /// The array subscript that a path's step stands for, as C's `strtol` reads it.

@@ -89,6 +89,10 @@ impl Translator<'_> {
         let total = |value| sql::aggregate("sum", distinct, [value]);
         let mut total_of = |part: Kernel| total(self.invoke(part, [value.sql.clone()]));
         match value.ty {
+            Type::Float4 if *result == Type::Float4 => {
+                let group = sql::aggregate("list", distinct, [self.without_minus_zero(value).sql]);
+                Operand::new(self.invoke(kernel!(list::sum_of_reals), [group]), Type::Float4)
+            }
             Type::Float4 | Type::Float8 => Operand::new(total_of(kernel!(float::summand)), Type::Float8),
             Type::Interval => {
                 let parts =

@@ -121,7 +121,11 @@ impl Translator<'_> {
             _ => None,
         };
         let found = match (listed, any) {
-            (Some((_, items)), Some(Comparison::EQUAL)) if !items.is_empty() => {
+            // The value is still evaluated, and may fail.
+            (Some((_, items)), _) if items.is_empty() => {
+                sql::case([(sql::is_null(value.sql), sql::boolean(false))], Some(sql::boolean(false)))
+            }
+            (Some((_, items)), Some(Comparison::EQUAL)) => {
                 let mut keys = self.keys([value].into_iter().chain(items).collect(), call.collation, false)?;
                 let list = keys.split_off(1);
                 sql::is_in(keys.remove(0), list)

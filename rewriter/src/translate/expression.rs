@@ -25,14 +25,48 @@ impl Translator<'_> {
 
     /// An expression that may also be an infinite constant.
     fn comparand(&mut self, expr: &Expr) -> Translated<Operand> {
-        let operand = self.any_expression(expr)?;
+        let mut operand = self.any_expression(expr)?;
+        // DuckDB's own functions skip their other arguments once one is NULL for a whole batch, and with them the
+        // errors that PostgreSQL would meet there. So where the result is NULL, those are evaluated after all.
+        let skippable = self.skippable_arguments(expr);
+        for argument in &skippable {
+            let evaluated = sql::when(sql::is_null(self.expression(argument)?.sql), sql::null());
+            operand = operand.map(|result| sql::call("COALESCE", [result, evaluated]));
+        }
         // These can repeat their arguments, so nesting them multiplies the length.
-        let repeats =
-            matches!(expr, Expr::Case { .. } | Expr::Coalesce(_) | Expr::Extreme { .. } | Expr::Quantified { .. });
+        let repeats = !skippable.is_empty()
+            || matches!(expr, Expr::Case { .. } | Expr::Coalesce(_) | Expr::Extreme { .. } | Expr::Quantified { .. });
         if repeats && operand.shown_scale.iter().chain([&operand.sql]).any(|sql| sql.to_string().len() > LONGEST_SQL) {
             return Err(Refusal::new("a very large expression"));
         }
         Ok(operand)
+    }
+
+    /// The arguments of a strict operation that can fail, and stand beside one that can be NULL for a whole batch.
+    fn skippable_arguments<'e>(&self, expr: &'e Expr) -> Vec<&'e Expr> {
+        let is_strict =
+            matches!(expr, Expr::Call(_) | Expr::Quantified { .. } | Expr::Subscript { .. } | Expr::Slice { .. });
+        let arguments = if is_strict { expr.parts() } else { Vec::new() };
+        let makes_null = |part: &Expr| match part {
+            Expr::Constant { slot, .. } => self.bindings.value(*slot) == Some(&Value::Null),
+            other => matches!(other, Expr::Null(_) | Expr::Case { .. }),
+        };
+        let can_fail = |argument: &Expr| argument.contains(&|part| matches!(part, Expr::Call(_)));
+        let beside_null = |argument: &Expr| {
+            arguments.iter().any(|other| !std::ptr::eq(*other, argument) && other.contains(&makes_null))
+        };
+        arguments.iter().copied().filter(|argument| can_fail(argument) && beside_null(argument)).collect()
+    }
+
+    /// A condition whose equalities stay bare, so that DuckDB can hash by them.
+    pub(super) fn join_condition(&mut self, condition: &Expr) -> Translated<Sql> {
+        match condition {
+            Expr::And(terms) => {
+                terms.iter().map(|term| self.join_condition(term)).collect::<Translated<_>>().map(sql::and)
+            }
+            Expr::Call(call) => Ok(self.call(call)?.sql),
+            other => Ok(self.expression(other)?.sql),
+        }
     }
 
     fn any_expression(&mut self, expr: &Expr) -> Translated<Operand> {
@@ -95,12 +129,6 @@ impl Translator<'_> {
         let entry = allow::find(call, arguments.iter().map(|argument| &argument.ty))?;
         if !matches!(entry.form, Form::Compare(_)) {
             arguments.iter().try_for_each(require_finite)?;
-        }
-        // DuckDB drops a call with a NULL constant, and with it the errors that PostgreSQL meets in the other arguments.
-        if arguments.iter().any(|argument| argument.value.is_none() && !matches!(argument.sql, Sql::Identifier(_))) {
-            for null in arguments.iter_mut().filter(|argument| argument.value == Some(Value::Null)) {
-                null.sql = sql::when(sql::is_null(sql::call("random", [])), null.sql.clone());
-            }
         }
         let (kernel, last) = match &entry.form {
             Form::Compare(comparison) => {

@@ -50,23 +50,36 @@ impl Select {
 impl Translator<'_> {
     pub(super) fn query(&mut self, query: &Query) -> Translated<sql::Query> {
         let select = self.enter(&query.from)?;
-        let mut outputs = Vec::new();
-        for (position, output) in self.expressions(&query.outputs)?.into_iter().enumerate() {
-            outputs.push((format!("r{position}"), self.stored(output)));
-        }
-        let rows = sql::select(outputs, select.from, select.filter, Vec::new());
-        let Some(TopN { order, bounds }) = &query.top else { return Ok(rows) };
-        let mut keys = Vec::new();
-        for sort in order {
-            let value = self.expression(&sort.key.value)?;
-            keys.push(sql::sort_by(self.order_key(value, sort.key.collation)?, sort.descending, sort.nulls_first));
-        }
+        let outputs = self.expressions(&query.outputs)?;
+        let Some(TopN { order, bounds }) = &query.top else { return Ok(self.results(outputs, select)) };
         let count = bounds.iter().try_fold(0, |count, slot| match self.bindings.value(*slot) {
             Some(Value::Integer(bound @ 0..0x7fff_ffff)) => Ok(count + bound),
             Some(_) => Err(Refusal::new("a LIMIT or OFFSET that is NULL, negative or huge")),
             None => Ok(count),
         })?;
-        Ok(sql::first_rows(rows, keys, self.bind(Value::Integer(count), Physical::BigInt)))
+        let count = self.bind(Value::Integer(count), Physical::BigInt);
+        let mut columns: Scope = outputs.into_iter().map(|output| self.single(output)).enumerate().collect();
+        let (width, mut keys) = (columns.len(), Vec::new());
+        for sort in order {
+            let value = self.expression(&sort.key.value)?;
+            keys.push(sql::sort_by(sql::name(format!("k{}", keys.len())), sort.descending, sort.nulls_first));
+            columns.insert(columns.len(), Operand::new(self.order_key(value, sort.key.collation)?, Type::Opaque));
+        }
+        // Only the rows that are kept are brought into their stored form.
+        let name =
+            |position: usize| position.checked_sub(width).map_or(format!("t{position}"), |key| format!("k{key}"));
+        let outputs =
+            (0..width).map(|position| Operand::new(sql::name(name(position)), columns[&position].ty.clone())).collect();
+        let columns = columns.into_iter().map(|(position, value)| (name(position), value.sql)).collect();
+        let kept =
+            sql::ordered(sql::select(columns, select.from, select.filter, Vec::new()), keys.clone(), Some(count));
+        Ok(sql::ordered(self.results(outputs, Select::of(Table::subquery(kept), Scope::new())), keys, None))
+    }
+
+    fn results(&mut self, outputs: Vec<Operand>, select: Select) -> sql::Query {
+        let outputs =
+            outputs.into_iter().enumerate().map(|(position, output)| (format!("r{position}"), self.stored(output)));
+        sql::select(outputs.collect(), select.from, select.filter, Vec::new())
     }
 
     /// Translates a relation, and brings its columns into reach.
@@ -142,7 +155,7 @@ impl Translator<'_> {
             (self.relation(left)?.close(), self.relation(right)?.close());
         let both: Scope = left_columns.clone().into_iter().chain(right_columns).collect();
         self.scope = Some(both.clone());
-        let on = JoinConstraint::On(self.expression(condition)?.sql);
+        let on = JoinConstraint::On(self.join_condition(condition)?);
         let (operator, columns) = match kind {
             JoinKind::Inner => (JoinOperator::Join(on), both),
             JoinKind::Left => (JoinOperator::Left(on), both),

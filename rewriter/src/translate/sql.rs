@@ -215,10 +215,14 @@ pub fn sort_by(expr: Sql, descending: bool, nulls_first: bool) -> ast::OrderByEx
     ast::OrderByExpr { expr, options: ast::OrderByOptions { sort, nulls_first: Some(nulls_first) }, with_fill: None }
 }
 
-pub fn first_rows(query: Query, order: Vec<ast::OrderByExpr>, count: Sql) -> Query {
+pub fn ordered(query: Query, order: Vec<ast::OrderByExpr>, limit: Option<Sql>) -> Query {
     Query {
         order_by: Some(ast::OrderBy { kind: ast::OrderByKind::Expressions(order), interpolate: None }),
-        limit_clause: Some(ast::LimitClause::LimitOffset { limit: Some(count), offset: None, limit_by: Vec::new() }),
+        limit_clause: limit.is_some().then(|| ast::LimitClause::LimitOffset {
+            limit,
+            offset: None,
+            limit_by: Vec::new(),
+        }),
         ..query
     }
 }

@@ -40,6 +40,7 @@ fn tables(rng: &mut Rng) -> Twin {
          CREATE TABLE edge_now PARTITION OF edge FOR VALUES FROM ('2099-01-01') TO ('2100-01-01');
          {}
          CREATE TABLE plain AS SELECT * FROM edge WHERE id % 20 = 0;
+         CREATE TABLE reversed AS SELECT * FROM edge ORDER BY id DESC;
          ANALYZE",
         declared.join(", "),
         (0..ROWS).map(row).collect::<String>()
@@ -160,7 +161,12 @@ fn both_hit_bad_data(plain: &Outcome, tiered: &Outcome) -> bool {
 
 fn difference(twin: &Twin, query: &str, in_order: bool, zone: &str) -> Option<String> {
     let (plain, tiered) = (twin.plain.attempt(query), twin.tiered.attempt(query));
-    let agree = plain.agrees_with(&tiered, in_order) || both_hit_bad_data(&plain, &tiered);
+    // Such as which of `1.0` and `1.00` a group shows. PostgreSQL itself then has no one answer.
+    let depends_on_row_order =
+        || !plain.agrees_with(&twin.plain.attempt(&query.replace("FROM edge ", "FROM reversed ")), in_order);
+    let agree = plain.agrees_with(&tiered, in_order)
+        || both_hit_bad_data(&plain, &tiered)
+        || (plain.error.is_none() && depends_on_row_order());
     (!agree).then(|| format!("in {zone}: {query}\n  plain:  {plain}\n  tiered: {tiered}"))
 }
 
