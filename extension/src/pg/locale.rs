@@ -1,4 +1,4 @@
-//! What the engine has to be told about time zones, the encoding and case conversion.
+//! What the engine has to be told about time zones, collations and case conversion.
 
 use pgrx::pg_sys::{self, Oid};
 
@@ -51,11 +51,6 @@ impl TimeZone {
         };
         (found >= 0).then_some((before, (found > 0).then_some((change, after))))
     }
-}
-
-pub fn database_is_utf8() -> bool {
-    // SAFETY: reads a variable of the backend.
-    unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
 }
 
 /// What `lower` and `upper` make of the text under a collation.

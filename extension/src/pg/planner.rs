@@ -29,9 +29,8 @@ pub struct SortClause {
 #[derive(Clone, Copy)]
 pub struct Restriction {
     pub clause: Expression,
-    /// A condition may see only the rows that pass all conditions of lower levels, unless it is leakproof.
+    /// A condition may see only the rows that pass all conditions of lower levels.
     pub security_level: u32,
-    pub leakproof: bool,
 }
 
 /// One way to make a join from two smaller relations.
@@ -273,16 +272,11 @@ impl Rel {
         self.info().rows
     }
 
-    /// The rows before any condition.
-    pub fn stored_rows(self) -> f64 {
-        self.info().tuples
-    }
-
     pub fn restrictions(self) -> Vec<Restriction> {
         // SAFETY: the list holds these.
         let restriction = |info: *mut pg_sys::RestrictInfo| unsafe {
             let clause = Expression::from_raw((*info).clause);
-            Restriction { clause, security_level: (*info).security_level, leakproof: (*info).leakproof }
+            Restriction { clause, security_level: (*info).security_level }
         };
         // SAFETY: as above.
         unsafe { list::pointers(self.info().baserestrictinfo) }.map(restriction).collect()

@@ -45,8 +45,11 @@ pub fn push_down(planner: Planner, result: Rel) {
     // Rows that are changed or locked have to come from their own scans.
     let only_reads =
         matches!(planner.query().commandType, CmdType::CMD_SELECT | CmdType::CMD_INSERT) && !planner.locks_rows();
-    if settings::pushdown() == Pushdown::Never || !only_reads || planner.base_rels().all(|rel| cold_path(rel).is_none())
-    {
+    let is_wanted = match settings::pushdown() {
+        Pushdown::Auto => result.paths().all(|path| path.costs().1 > cost::start()),
+        other => other == Pushdown::Always,
+    };
+    if !is_wanted || !only_reads || planner.base_rels().all(|rel| cold_path(rel).is_none()) {
         return;
     }
     let mut search = Search { planner, first_refusal: None, is_below_gather: false };

@@ -49,8 +49,6 @@ pub fn computed_type(type_oid: Oid) -> Type {
     match (info.class, listed) {
         (Class::Array(element), _) => computed_type(element).array(),
         (Class::Enum, _) => Type::Enum,
-        // Order, lengths and case are all defined on the database's own bytes.
-        (_, Type::Text | Type::Char | Type::Json | Type::Jsonb) if !locale::database_is_utf8() => Type::Opaque,
         (_, listed) => listed,
     }
 }
@@ -120,7 +118,7 @@ pub fn value(datum: Option<Datum>, type_oid: Oid) -> Option<Value> {
 
 pub fn collation(oid: Oid) -> Collation {
     // With no collation PostgreSQL refuses to compare text, and has no use for one otherwise.
-    if oid == Oid::INVALID || !locale::database_is_utf8() {
+    if oid == Oid::INVALID {
         return Collation::default();
     }
     let converts_like_ascii = |text: &str| {

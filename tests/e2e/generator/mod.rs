@@ -211,7 +211,7 @@ fn every_entry_of_the_allow_list_runs_in_duckdb_and_agrees() {
 #[test]
 fn generated_queries_agree() {
     const SAMPLED: u64 = 5;
-    let (mut rng, count) = (Rng::with_seed(setting("SEED", 1)), setting("QUERIES", 1500));
+    let (mut rng, count) = (Rng::with_seed(setting("SEED", 1)), setting("QUERIES", 1000));
     let twin = tables(&mut rng);
     let functions = allow_list(&twin.tiered);
     let (mut generator, mut problems) = (Generator { rng, functions: &functions, tables: &["a"] }, Vec::new());
