@@ -166,3 +166,21 @@ fn the_views_over_one_tier_are_pushed_only_if_it_is_cold() {
     assert_eq!(twin.tiered.number("SELECT count(*) FROM sale_cold"), 3000);
     assert_eq!(twin.same("SELECT count(*) FROM sale WHERE tableoid = 'sale_jan'::regclass").value(), "1785");
 }
+
+#[test]
+fn samples_and_estimates_cover_cold_rows() {
+    let twin = sales("");
+    for method in ["SYSTEM", "BERNOULLI"] {
+        assert_eq!(twin.same(&format!("SELECT count(*) FROM sale TABLESAMPLE {method} (100)")).value(), "3300");
+    }
+    let half =
+        twin.tiered.number("SELECT count(*) FROM sale TABLESAMPLE BERNOULLI (50) REPEATABLE (1) WHERE id <= 3000");
+    assert!((1300..1700).contains(&half), "{half}");
+
+    twin.run("ANALYZE sale; SET coldfront.pushdown = never");
+    let estimate = |session: &Client| {
+        let json = session.value("EXPLAIN (FORMAT JSON) SELECT * FROM sale WHERE kind = 'paid'");
+        serde_json::from_str::<serde_json::Value>(&json).unwrap()[0]["Plan"]["Plan Rows"].as_u64()
+    };
+    assert_eq!((estimate(&twin.tiered), estimate(&twin.plain)), (Some(1100), Some(1100)));
+}
