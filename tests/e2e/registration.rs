@@ -1,6 +1,6 @@
 //! Registering, altering and unregistering a tiered table, and what registration refuses.
 
-use crate::fixtures::{cold_parcel, hot_parcel, parcel_twin};
+use crate::fixtures::{PARCEL, cold_parcel, hot_parcel, parcel_twin};
 use crate::harness::{Database, Report, succeed};
 
 #[track_caller]
@@ -182,4 +182,12 @@ fn awkward_names_are_only_names() {
     assert_eq!(db.iceberg(table, "*").rows, ["2020-05-05|kept"]);
     db.run(&format!("CALL coldfront.unregister_tiered_table({})", crate::harness::literal(table)));
     assert_eq!(db.rows(&format!("TABLE {table}")), ["2020-05-05|kept"]);
+}
+
+#[test]
+fn a_database_that_is_not_utf8_is_refused() {
+    let db = Database::new().sibling("latin", "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0");
+    db.run(&format!("CREATE EXTENSION coldfront; {PARCEL}"));
+    db.fails("SELECT coldfront.register_tiered_table('parcel')", "0A000").mentions("UTF8");
+    db.fails("CREATE TABLE log (line text) USING iceberg", "0A000").mentions("UTF8");
 }
