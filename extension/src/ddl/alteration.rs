@@ -1,6 +1,7 @@
 //! What comes before and after one `ALTER TABLE`, so that neither views nor guards are in its way.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
@@ -11,7 +12,7 @@ use crate::cold;
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::relation::{LockMode, Relation};
 use crate::pg::statement::Change;
-use crate::pg::{class, lock, names, spi};
+use crate::pg::{class, label, lock, names, spi, transaction};
 
 pub(super) struct Alteration {
     table: Oid,
@@ -35,6 +36,9 @@ impl Alteration {
                 Change::Naming if Policy::find(table).is_some() => views::lock(table),
                 // A restored table has been given these again before its dump adds them.
                 Change::AddConstraint(name) if name.starts_with(guards::PREFIX) => {
+                    if label::is_restoring_dump() {
+                        lock_all_at_once(table)?;
+                    }
                     guards::drop_where(table, |guard| guard.name == *name);
                 }
                 Change::AddTrigger(name) if name == clamping::TRIGGER => clamping::drop_trigger(table),
@@ -91,6 +95,24 @@ impl Alteration {
             Some(OutOfRange::Clamp) => clamping::clamp_new_columns(self.table, columns, !rewritten.is_empty()),
             Some(OutOfRange::Keep) => clamping::keep_new_columns(self.table, columns),
             _ => Ok(()),
+        }
+    }
+}
+
+/// Locks a table and its partitions without ever waiting while it holds some. A parallel restore adds a guard while
+/// it is still loading partitions, and each load locks its partition before the parent.
+fn lock_all_at_once(table: Oid) -> Result<()> {
+    let members = class::with_descendants(table);
+    loop {
+        let lock_each = || match members.iter().all(|&it| lock::try_lock_relation(it, LockMode::AccessExclusive)) {
+            true => Ok(()),
+            false => Err(Error::new(SqlState::ERRCODE_LOCK_NOT_AVAILABLE, "a partition is in use")),
+        };
+        match transaction::attempt(lock_each) {
+            Err(error) if error.state() == SqlState::ERRCODE_LOCK_NOT_AVAILABLE => {
+                lock::sleep(Duration::from_millis(100))
+            }
+            outcome => return outcome,
         }
     }
 }

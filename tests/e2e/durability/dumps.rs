@@ -30,6 +30,8 @@ fn original() -> Database {
 
 fn dump_and_restore(from: &Database, dump_options: &[&str], into: &Database, restore_options: &[&str]) {
     let file = from.server().make_directory("dumps").join(&into.address.database);
+    // The server may have served another test.
+    drop(std::fs::remove_dir_all(&file));
     succeed(from.server().program("pg_dump").args(["-Fd", "test", "-f"]).arg(&file).args(dump_options));
     succeed(
         into.server()
@@ -114,4 +116,19 @@ fn a_dump_names_no_file_and_an_unregistered_table_has_no_policy() {
     db.fails("SECURITY LABEL FOR coldfront ON TABLE parcel IS 'nonsense'", "22023");
     db.run("CALL coldfront.unregister_tiered_table('parcel')");
     assert!(!dump().contains("SECURITY LABEL"));
+}
+
+#[test]
+fn a_dumps_guard_does_not_deadlock_with_a_partition_that_is_loading() {
+    let db = cold_parcel("");
+    let (loader, guard) = (db.connect(), "coldfront_guard_sent CHECK (coldfront.is_storable(sent)) NOT VALID");
+    loader.run("BEGIN; LOCK TABLE parcel_feb IN ROW EXCLUSIVE MODE");
+    db.run("SET check_function_bodies = off");
+    db.send(&format!("ALTER TABLE parcel ADD CONSTRAINT {guard}"));
+    db.connect().wait_for(&format!(
+        "SELECT wait_event_type IN ('Lock', 'Extension') FROM pg_stat_activity WHERE pid = {}",
+        db.pid()
+    ));
+    loader.run("INSERT INTO parcel_feb VALUES (5, '2021-02-02'); COMMIT");
+    db.collect().expect_success("the guard");
 }
