@@ -45,6 +45,8 @@ impl<'a> Values<'a> {
             let header = &mut *(*tuple).t_data;
             header.t_choice.t_heap =
                 pg_sys::HeapTupleFields { t_xmin: pg_sys::FrozenTransactionId, ..Default::default() };
+            // Some servers mark a new tuple as a composite value with these bits, which must not reach a page.
+            header.t_infomask &= !(pg_sys::HEAP_XACT_MASK as u16);
             header.t_infomask |= (pg_sys::HEAP_XMIN_FROZEN | pg_sys::HEAP_XMAX_INVALID) as u16;
             header.t_ctid = tid.into();
             (*tuple).t_self = tid.into();
