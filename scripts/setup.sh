@@ -123,7 +123,7 @@ build_upstream() {
     {
         ./configure --prefix="$1" --enable-cassert --with-icu --with-libxml --without-readline CFLAGS=-O1 &&
             make -j"$(nproc)" install &&
-            make -C contrib SUBDIRS="amcheck citext cube hstore isn pg_stat_statements" install &&
+            make -C contrib SUBDIRS="amcheck citext cube hstore isn pg_stat_statements test_decoding" install &&
             make -C src/test/isolation install
     } >build.log 2>&1 || fail "$(tail -n 5 build.log)
 The build failed. On Debian it needs pkg-config, libicu-dev, libxml2-dev and zlib1g-dev, and from 17 on bison and flex."
