@@ -1,56 +1,41 @@
-//! The workload's queries on the heap, on the tiered table under default settings, and in DuckDB alone.
+//! The workload's queries under default settings: on the cold rows against DuckDB alone over the same files, and on the
+//! whole table against the plain one.
 
-use std::io::{Seek, Write};
-use std::process::Command;
-
-use serde_json::json;
-
-use crate::harness::{Client, Twin, environment, succeed};
-use crate::measure::{best_of, print_heading, seconds};
-
-pub const RUNS: usize = 3;
-
-/// Each query is one line, under a comment that names it.
-fn named_queries(script: &str) -> Vec<(&str, &str)> {
-    let lines: Vec<_> = script.lines().collect();
-    let pairs = lines.windows(2).filter(|pair| pair[1].starts_with("SELECT"));
-    pairs.map(|pair| (pair[0].trim_start_matches("-- "), pair[1])).collect()
-}
+use crate::harness::{Twin, named_queries};
+use crate::measure::{RUNS, geometric_mean, heap_and_tiered, milliseconds, print_heading};
+use crate::peer::Peer;
+use crate::{chart, targets};
 
 pub fn run(twin: &Twin) {
-    let queries = named_queries(include_str!("../workload/analytics.sql"));
-    let time = |db: &Client, query| best_of(RUNS, |_| seconds(|| db.run(query)));
-    let alone = in_duckdb_alone(&twin.tiered);
+    let (names, queries): (Vec<_>, Vec<_>) = named_queries(include_str!("../workload/analytics.sql")).unzip();
+    let for_duckdb: Vec<_> = named_queries(include_str!("../workload/analytics.duckdb.sql")).map(|it| it.1).collect();
+    let alone = Peer::beside(&twin.tiered).with_files_of("events").with_copy_of("tenants").time(&for_duckdb, RUNS);
+    twin.plain.run("CREATE VIEW events_cold AS SELECT * FROM events WHERE ts < '2025-01-01'");
 
-    print_heading("Analytics", &["Query", "Heap, ms", "Tiered, ms", "DuckDB alone, ms", "Heap / tiered"]);
-    let mut product = 1.0;
-    for ((name, query), alone) in queries.iter().zip(alone) {
+    let columns =
+        ["Query", "`events_cold`, ms", "DuckDB alone, ms", "Speed-up", "`events`, ms", "Plain table, ms", "Speed-up"];
+    print_heading("Analytics", &columns);
+    let (mut over_duckdb, mut over_heap) = (Vec::new(), Vec::new());
+    for ((name, query), alone) in names.iter().zip(queries).zip(alone) {
+        let on_cold_rows = query.replace("FROM events", "FROM events_cold");
         // The workload's floats are sixteenths, so even their sums do not depend on the order of addition.
-        twin.same_in_order(query);
-        let [heap, tiered, alone] = [time(&twin.plain, query), time(&twin.tiered, query), alone].map(|s| s * 1000.0);
-        println!("| {name} | {heap:.0} | {tiered:.0} | {alone:.0} | {:.1} |", heap / tiered);
-        product *= heap / tiered;
+        twin.same_in_order(&on_cold_rows);
+        let (cold, alone) = (milliseconds(&twin.tiered, &on_cold_rows, RUNS), 1000.0 * alone);
+        let [heap, tiered] = heap_and_tiered(twin, query);
+        let (first, second) = (over_duckdb.push_mut(alone / cold), over_heap.push_mut(heap / tiered));
+        println!("| {name} | {cold:.1} | {alone:.1} | {first:.2} | {tiered:.1} | {heap:.0} | {second:.1} |");
     }
-    println!("\nThe geometric mean of the speed-ups is {:.1}.", product.powf(1.0 / queries.len() as f64));
-}
+    twin.plain.run("DROP VIEW events_cold");
 
-/// The hot month is archived for the duration, so that DuckDB finds the same rows in the files.
-fn in_duckdb_alone(db: &Client) -> Vec<f64> {
-    db.run("CALL coldfront.archive_partition('events_2099_01')");
-    let queries = named_queries(include_str!("../workload/analytics.duckdb.sql"));
-    let files = db.rows("SELECT substr(path, length('file://') + 1) FROM coldfront.files");
-    let times = time_in_duckdb(db, &files, &queries.iter().map(|(_, query)| *query).collect::<Vec<_>>());
-    db.run("CALL coldfront.restore_partition('events_2099_01'); VACUUM ANALYZE events_2099_01");
-    times
-}
+    let least = over_duckdb.iter().copied().fold(f64::INFINITY, f64::min);
+    let what = "Speed of the analytic queries on";
+    targets::at_least(&format!("{what} `events_cold`, to DuckDB alone: mean"), 2.0, geometric_mean(&over_duckdb));
+    targets::at_least(&format!("{what} `events_cold`, to DuckDB alone: the lowest"), 0.8, least);
+    targets::at_least(&format!("{what} `events`, to the plain table: mean"), 8.0, geometric_mean(&over_heap));
 
-/// Each query's best time, with these files as `events`.
-pub fn time_in_duckdb(db: &Client, files: &[String], queries: &[&str]) -> Vec<f64> {
-    let request =
-        json!({ "files": files, "tenants": db.run("TABLE tenants").values, "queries": queries, "runs": RUNS });
-    let mut input = tempfile::tempfile().unwrap();
-    write!(input, "{request}").and_then(|()| input.rewind()).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/python/duckdb_alone.py");
-    let times = succeed(Command::new(environment("COLDFRONT_PYTHON")).arg(script).stdin(input));
-    times.lines().map(|line| line.parse().unwrap()).collect()
+    let panels =
+        [("Times as fast as DuckDB alone", &over_duckdb[..]), ("Times as fast as the plain table", &over_heap[..])];
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/performance.svg");
+    std::fs::write(path, chart::draw(&names, &panels)).unwrap();
+    println!("\nThe chart is in {path}");
 }

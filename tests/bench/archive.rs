@@ -2,6 +2,7 @@
 
 use crate::harness::Database;
 use crate::measure::{Cost, MEGABYTE, cost, print_heading};
+use crate::targets;
 
 pub fn run(db: &Database) {
     let aged = "FROM pg_partition_tree('events') WHERE isleaf AND relid::text ~ '2024'";
@@ -24,4 +25,5 @@ pub fn run(db: &Database) {
     let [before, after] =
         [heap_bytes, db.number("SELECT sum(bytes) FROM coldfront.files")].map(|n| n as f64 / MEGABYTE);
     println!("\n{rows} rows: {before:.0} MB of heap and indexes became {after:.0} MB of Parquet.");
+    targets::at_least("Size of heap and indexes, to the files", 7.0, before / after);
 }

@@ -1,8 +1,8 @@
 //! Exporting, importing and querying Parquet, each beside what it is to keep up with.
 
-use crate::analytics::{RUNS, time_in_duckdb};
 use crate::harness::Database;
-use crate::measure::{Cost, best_of, cost, print_heading, seconds};
+use crate::measure::{Cost, RUNS, best_of, cost, print_heading, seconds};
+use crate::peer::Peer;
 
 const AGED: &str = "SELECT * FROM events WHERE ts < '2025-01-01'";
 
@@ -37,7 +37,7 @@ pub fn run(db: &Database) {
 
     let path = format!("{directory}/events.parquet");
     db.run(&format!("CREATE FOREIGN TABLE files.events () SERVER coldfront OPTIONS (path 'file://{path}')"));
-    let alone = time_in_duckdb(db, &[path], &AGGREGATES.map(|(_, query)| query));
+    let alone = Peer::beside(db).with_parquet("VIEW events", "*", &[path]).time(&AGGREGATES.map(|it| it.1), RUNS);
     print_heading("A foreign table on that file", &["Query", "Foreign table, ms", "DuckDB alone, ms", "Ratio"]);
     for ((name, query), alone) in AGGREGATES.iter().zip(alone) {
         let [foreign, loaded] = ["files.events", "files.back"].map(|table| query.replace("events", table));

@@ -1,85 +1,98 @@
-//! Benchmarks on the table of `tests/workload`, each beside the same work on a plain heap. They print Markdown.
+//! Benchmarks, each beside the same work on a plain table or in DuckDB alone. They print Markdown.
 //!
-//! Arguments choose among `archive`; `analytics`, `clients`, `files`, `types` and `writes`, which run it first;
-//! `stores`, `partitions` and `large`. `ROWS` sets the rows per month, `SEED` the data and `GIGABYTES` the large
-//! partition's size.
+//! Arguments choose among them by name: `docs/performance.md` lists those, and the variables that size them.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod analytics;
 mod archive;
+mod chart;
 mod clients;
 mod files;
+mod lookups;
 mod measure;
+mod peer;
 mod scale;
 mod stores;
+mod targets;
 mod types;
 mod writes;
 
 use harness::{Database, Twin, succeed};
+use measure::{print_heading, seconds};
 
 const SETTINGS: [&str; 6] = [
     "fsync = on",
-    "shared_buffers = 2GB",
+    "shared_buffers = 4GB",
     "work_mem = 256MB",
     "max_wal_size = 8GB",
     "checkpoint_timeout = 1h",
     "statement_timeout = 0",
 ];
 
+type Named<T> = (&'static str, T);
+
+/// These share one event log and its plain twin, in this order. The first always runs, and the last changes the rows.
+const ON_THE_EVENT_LOG: &[Named<fn(&Twin)>] = &[
+    ("archive", |twin| archive::run(&twin.tiered)),
+    ("analytics", analytics::run),
+    ("lookups", lookups::run),
+    ("clients", |twin| clients::run(&twin.tiered)),
+    ("files", |twin| files::run(&twin.plain)),
+    ("types", |twin| types::run(twin, rows_per_month())),
+    ("writes", |twin| writes::run(twin, rows_per_month())),
+];
+
+const ON_THEIR_OWN: &[Named<fn()>] = &[
+    ("stores", || stores::run(&event_log(Database::private(&SETTINGS)), rows_per_month())),
+    ("partitions", scale::many_partitions),
+    ("large", || scale::large_partition(variable("GIGABYTES", 10))),
+];
+
+fn variable<T: std::str::FromStr>(name: &str, default: T) -> T {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+fn rows_per_month() -> u64 {
+    variable("ROWS", 500_000)
+}
+
 fn main() {
-    let variable = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().expect(name));
-    let (rows, seed) = (variable("ROWS", 100_000), variable("SEED", 1));
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names = ON_THE_EVENT_LOG.iter().map(|it| it.0).chain(ON_THEIR_OWN.iter().map(|it| it.0)).collect::<Vec<_>>();
+    assert!(chosen.iter().all(|choice| names.contains(&choice.as_str())), "the benchmarks are {names:?}");
     let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
+    let timed = |name: &str, run: &dyn Fn()| eprintln!("({name} took {:.0} s)", seconds(run));
 
-    if ["archive", "analytics", "clients", "files", "types", "writes"].into_iter().any(is_chosen) {
-        beside_the_heap(rows, seed, is_chosen);
+    if ON_THE_EVENT_LOG.iter().any(|(name, _)| is_chosen(name)) {
+        let plain = event_log(Database::private(&SETTINGS).sibling("plain", ""));
+        print_conditions(&plain);
+        let twin = Twin::copied_from(plain);
+        for (name, run) in ON_THE_EVENT_LOG.iter().filter(|(name, _)| *name == "archive" || is_chosen(name)) {
+            timed(name, &|| run(&twin));
+        }
     }
-    if is_chosen("stores") {
-        let db = Database::private(&SETTINGS);
-        load(&db, rows, seed);
-        stores::run(&db, rows);
-    }
-    if is_chosen("partitions") {
-        scale::many_partitions();
-    }
-    if is_chosen("large") {
-        scale::large_partition(variable("GIGABYTES", 10));
-    }
+    ON_THEIR_OWN.iter().filter(|(name, _)| is_chosen(name)).for_each(|(name, run)| timed(name, run));
+    targets::print();
 }
 
-fn beside_the_heap(rows: u64, seed: u64, is_chosen: impl Fn(&str) -> bool) {
-    let twin = Twin::beside(Database::private(&SETTINGS));
-    let (version, cores) = (twin.plain.value("SHOW server_version"), std::thread::available_parallelism().unwrap());
-    println!("PostgreSQL {version}, {cores} cores, 12 aged months and a hot one of {rows} rows each");
-    load(&twin.plain, rows, seed);
-    load(&twin.tiered, rows, seed);
-
-    archive::run(&twin.tiered);
-    if is_chosen("analytics") {
-        analytics::run(&twin);
-    }
-    if is_chosen("clients") {
-        clients::run(&twin.tiered);
-    }
-    if is_chosen("files") {
-        files::run(&twin.plain);
-    }
-    if is_chosen("types") {
-        types::run(&twin, rows);
-    }
-    if is_chosen("writes") {
-        writes::run(&twin, rows);
-    }
+fn print_conditions(db: &Database) {
+    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+    let model = cpu.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": ")).map_or("", |it| it.1);
+    let (cores, server) = (std::thread::available_parallelism().unwrap(), db.value("SHOW server_version"));
+    print_heading("Conditions", &["Processor", "Cores", "PostgreSQL", "DuckDB alone", "Cold rows", "Hot rows"]);
+    let (duckdb, rows) = (peer::version(), rows_per_month());
+    println!("| {model} | {cores} | {server} | {duckdb} | {} | {rows} |", 12 * rows);
 }
 
-/// The script goes by standard input, since the server's user may not be able to read the checkout.
-fn load(db: &Database, rows: u64, seed: u64) {
+/// Fills a database. The script goes by standard input, since the server's user may not be able to read the checkout.
+fn event_log(db: Database) -> Database {
     let script = std::fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/workload/events.sql")).unwrap();
-    let variables = ["ON_ERROR_STOP=1".into(), format!("rows={rows}"), format!("seed={seed}")];
+    let variables =
+        ["ON_ERROR_STOP=1".into(), format!("rows={}", rows_per_month()), format!("seed={}", variable("SEED", 1))];
     let mut psql = db.server().program("psql");
     succeed(psql.args(variables.map(|pair| format!("--set={pair}"))).args(["-X", &db.address.database]).stdin(script));
     db.run("CHECKPOINT");
+    db
 }

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::harness::Client;
+use crate::harness::{Client, Twin};
 
 pub const MEGABYTE: f64 = 1024.0 * 1024.0;
+/// How often a query is timed.
+pub const RUNS: usize = 5;
 
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let start = Instant::now();
@@ -15,6 +17,31 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
 /// The least of several measurements, which is the one that other processes disturbed least.
 pub fn best_of(runs: usize, measure: impl FnMut(usize) -> f64) -> f64 {
     (0..runs).map(measure).fold(f64::INFINITY, f64::min)
+}
+
+pub fn median(measurements: impl IntoIterator<Item = f64>) -> f64 {
+    let mut sorted: Vec<_> = measurements.into_iter().collect();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+pub fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
+}
+
+/// A query's best time. One that takes seconds is run only twice.
+pub fn milliseconds(db: &Client, query: &str, runs: usize) -> f64 {
+    let mut times = Vec::new();
+    while times.len() < runs && (times.len() < 2 || times.iter().sum::<f64>() < 2.0) {
+        times.push(seconds(|| db.attempt(query).expect_success(query)));
+    }
+    1000.0 * times.into_iter().fold(f64::INFINITY, f64::min)
+}
+
+/// A query's best time in milliseconds on either side, once both have given the same rows in the same order.
+pub fn heap_and_tiered(twin: &Twin, query: &str) -> [f64; 2] {
+    twin.same_in_order(query);
+    [&twin.plain, &twin.tiered].map(|db| milliseconds(db, query, RUNS))
 }
 
 pub struct Cost {

@@ -2,6 +2,7 @@
 
 use crate::harness::{Client, Database, Twin};
 use crate::measure::{Cost, MEGABYTE, best_of, cost, print_heading, seconds};
+use crate::targets;
 
 const DAYS: u32 = 2000;
 const ROWS_PER_DAY: u32 = 200;
@@ -23,6 +24,7 @@ pub fn many_partitions() {
     let by_id = format!("SELECT * FROM readings WHERE id = {}", DAYS * ROWS_PER_DAY / 3);
     let columns = ["", "Planning, ms: plain", "Cold", "Ratio", "Running, ms: plain", "Cold"];
     print_heading(&format!("{DAYS} daily partitions of {ROWS_PER_DAY} rows"), &columns);
+    let mut worst = 0.0_f64;
     for (name, query) in [
         ("One row by `id` alone", by_id.as_str()),
         ("One day", "SELECT * FROM readings WHERE day = '2017-03-04'"),
@@ -30,8 +32,14 @@ pub fn many_partitions() {
     ] {
         let [plain, cold] = [&twin.plain, &twin.tiered].map(|db| timing(db, query, "Planning Time"));
         let [plain_run, cold_run] = [&twin.plain, &twin.tiered].map(|db| timing(db, query, "Execution Time"));
-        println!("| {name} | {plain:.2} | {cold:.2} | {:.2} | {plain_run:.2} | {cold_run:.2} |", cold / plain);
+        println!("| {name} | {plain:.3} | {cold:.3} | {:.2} | {plain_run:.2} | {cold_run:.2} |", cold / plain);
+        worst = worst.max(cold / plain);
     }
+    targets::at_most(
+        &format!("Planning time with {DAYS} cold partitions, to the plain table: the highest"),
+        1.5,
+        worst,
+    );
     let counter = twin.tiered.analyze(&by_id);
     let (read, skipped) = (counter("Files Read"), counter("Files Skipped"));
     println!("\nThe lookup by `id` alone read {read} of {} files.", read + skipped);
@@ -40,7 +48,7 @@ pub fn many_partitions() {
 
 /// In milliseconds.
 fn timing(db: &Client, query: &str, name: &str) -> f64 {
-    best_of(7, |_| {
+    best_of(15, |_| {
         let explained = db.value(&format!("EXPLAIN (ANALYZE, TIMING OFF, COSTS OFF, FORMAT JSON) {query}"));
         serde_json::from_str::<serde_json::Value>(&explained).unwrap()[0][name].as_f64().unwrap()
     })

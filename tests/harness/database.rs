@@ -46,6 +46,13 @@ impl Database {
         Self::create(self.lease.clone(), name, options)
     }
 
+    /// Another database on the same server with the same contents. No other session may be open in this one.
+    pub fn copy(&self, name: &str) -> Self {
+        let (copy, original) = (identifier(name), identifier(&self.address.database));
+        self.run(&format!("CREATE DATABASE {copy} TEMPLATE {original} STRATEGY file_copy"));
+        Self { session: self.server().address(name).connect(), lease: self.lease.clone() }
+    }
+
     fn create(lease: Rc<Lease>, name: &str, options: &str) -> Self {
         let server = lease.server.as_ref().unwrap();
         server.admin().run(&format!("CREATE DATABASE {} {options}", identifier(name)));

@@ -47,6 +47,12 @@ pub fn identifier(name: &str) -> String {
     postgres_protocol::escape::escape_identifier(name)
 }
 
+/// The names and queries of a script in which each query follows a comment that names it.
+pub fn named_queries(script: &str) -> impl Iterator<Item = (&str, &str)> {
+    let sections = script.split("\n-- ").filter_map(|section| section.split_once('\n'));
+    sections.map(|(name, query)| (name, query.trim())).filter(|(_, query)| !query.is_empty())
+}
+
 /// A path that `scripts/env.sh` exports.
 pub fn environment(name: &str) -> std::path::PathBuf {
     std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set: run `make e2e T=<filter>`")).into()

@@ -25,6 +25,13 @@ impl Twin {
         Self { plain: tiered.sibling("plain", ""), tiered }
     }
 
+    /// Gives a database without the extension a copy that has it, which is quicker than filling both.
+    pub fn copied_from(plain: Database) -> Self {
+        let tiered = plain.copy("tiered");
+        tiered.run("CREATE EXTENSION coldfront");
+        Self { plain, tiered }
+    }
+
     /// Runs a script on both sides without comparing what it returns.
     #[track_caller]
     pub fn run(&self, script: &str) {

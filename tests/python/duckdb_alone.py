@@ -1,6 +1,6 @@
-"""Times queries in DuckDB alone over the archive's files: the ceiling for anything that hands DuckDB a query.
+"""Times queries in DuckDB alone.
 
-Reads {"files", "tenants", "queries", "runs"} as JSON, and prints each query's best time in seconds on a line.
+Reads {"setup", "queries", "runs", "threads"} as JSON, and prints each query's best time in seconds on a line.
 """
 
 import json
@@ -12,11 +12,9 @@ import duckdb
 
 def main() -> None:
     request = json.load(sys.stdin)
-    engine = duckdb.connect(config={"autoinstall_known_extensions": False})
-    engine.execute("SET TimeZone = 'UTC'")
-    engine.read_parquet(request["files"]).create_view("events")
-    engine.execute("CREATE TABLE tenants (tenant_id integer, name text, plan text)")
-    engine.executemany("INSERT INTO tenants VALUES (?, ?, ?)", request["tenants"])
+    engine = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": request["threads"]})
+    for statement in ["SET TimeZone = 'UTC'", "SET enable_progress_bar = false", *request["setup"]]:
+        engine.execute(statement)
 
     def best_time(query: str) -> float:
         return min(timeit.repeat(lambda: engine.execute(query).to_arrow_table(), number=1, repeat=request["runs"]))
