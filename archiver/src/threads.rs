@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -60,6 +60,36 @@ pub fn spawn_without_signals<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {
     Ok(without_signals(|| std::thread::Builder::new().name(name.to_owned()).spawn(work))?)
+}
+
+/// Maps the items, beginning them in order, on this thread and up to `threads - 1` others. Stops at the first error.
+pub(crate) fn in_parallel<In: Sync, Out: Send>(
+    threads: usize,
+    items: &[In],
+    work: impl Fn(&In) -> Result<Out> + Sync,
+) -> Result<Vec<Out>> {
+    let (next, abandoned) = (AtomicUsize::new(0), ABANDONED.with(|cell| cell.get().cloned()));
+    let take_turns = || {
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let done = indexes.map_while(|index| Some(work(items.get(index)?).map(|result| (index, result))));
+        done.collect::<Result<Vec<_>>>().inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
+    };
+    let help = || {
+        ABANDONED.with(|cell| abandoned.clone().map(|flag| cell.set(flag)));
+        take_turns()
+    };
+    let mut done = std::thread::scope(|scope| {
+        // If one cannot be started, the others do its share.
+        let spawn = |_| std::thread::Builder::new().name("coldfront-help".into()).spawn_scoped(scope, help);
+        let helpers: Vec<_> = without_signals(|| (1..threads.min(items.len())).flat_map(spawn).collect());
+        let mut done = take_turns()?;
+        for helper in helpers {
+            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok::<_, Error>(done)
+    })?;
+    done.sort_by_key(|(index, _)| *index);
+    Ok(done.into_iter().map(|(_, result)| result).collect())
 }
 
 /// Waits for a message, or for the sender to go away.

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::ArrayRef;
 use arrow_schema::Schema;
@@ -16,10 +15,10 @@ use super::ExportOptions;
 use super::encoding::{Role, choose_properties};
 use super::rows::Held;
 use crate::arrays::count_nans;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::schema::{Field, Kind, ROW_ID_FIELD, SKETCH_FIELDS};
 use crate::statistics::{ColumnStatistics, chunk_bounds};
-use crate::threads::check_interrupt;
+use crate::threads::{check_interrupt, in_parallel};
 
 pub(super) struct Encoder {
     /// The table's fields, then the row id.
@@ -64,26 +63,10 @@ impl Encoder {
     pub fn encode(&self, rows: &Held) -> Result<Vec<EncodedColumn>> {
         let mut largest_first: Vec<usize> = (0..self.fields.len()).collect();
         largest_first.sort_by_cached_key(|&column| Reverse(rows.batches[0].arrays[column].get_buffer_memory_size()));
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let mut done = Vec::new();
-            while let Some(&column) = largest_first.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let arrays: Vec<ArrayRef> = rows.batches.iter().map(|batch| batch.arrays[column].clone()).collect();
-                let encoded = encode_column(&self.fields[column], self.roles[column], &arrays);
-                done.push((column, encoded.inspect_err(|_| next.store(largest_first.len(), Ordering::Relaxed))?));
-            }
-            Ok::<_, Error>(done)
-        };
-        let helpers = if rows.bytes < 1 << 20 { 0 } else { self.threads.clamp(1, self.fields.len()) - 1 };
-        let mut done = std::thread::scope(|scope| {
-            // They inherit this thread's signal mask. If one cannot be started, the others do its share.
-            let spawn = |_| std::thread::Builder::new().name("coldfront-encode".into()).spawn_scoped(scope, work);
-            let helpers: Vec<_> = (0..helpers).flat_map(spawn).collect();
-            let mut done = work()?;
-            for helper in helpers {
-                done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            Ok::<_, Error>(done)
+        let threads = if rows.bytes < 1 << 20 { 1 } else { self.threads };
+        let mut done = in_parallel(threads, &largest_first, |&column| {
+            let arrays: Vec<ArrayRef> = rows.batches.iter().map(|batch| batch.arrays[column].clone()).collect();
+            Ok((column, encode_column(&self.fields[column], self.roles[column], &arrays)?))
         })?;
         done.sort_by_key(|(column, _)| *column);
         Ok(done.into_iter().map(|(_, encoded)| encoded).collect())
