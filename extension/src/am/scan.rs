@@ -9,6 +9,7 @@ use pgrx::pg_sys::{self, ScanOptions, TableScanDesc, TupleTableSlot};
 
 use super::sampling::Sampler;
 use crate::cold::{FileCursor, LeafFiles, tid_of};
+use crate::pg::compat;
 use crate::pg::error::{Error, OrRaise};
 use crate::pg::heap::call_heap;
 use crate::pg::memory::{tie_to_current_context, zeroed};
@@ -92,7 +93,7 @@ pub unsafe extern "C-unwind" fn begin(
     if key_count > 0 {
         Error::unsupported("a cold table cannot be scanned with scan keys").raise();
     }
-    if flags & ScanOptions::SO_TYPE_ANALYZE != 0 && cfg!(any(feature = "pg15", feature = "pg16")) {
+    if flags & ScanOptions::SO_TYPE_ANALYZE != 0 && compat::ANALYZE_PREFETCHES {
         // These versions would prefetch the blocks that stand for file rows.
         transaction::set_for_this_level(c"maintenance_io_concurrency", c"0");
     }
@@ -178,30 +179,7 @@ pub unsafe extern "C-unwind" fn next(
     }
 }
 
-#[cfg(any(feature = "pg15", feature = "pg16"))]
-#[pg_guard]
-pub unsafe extern "C-unwind" fn analyze_next_block(
-    scan: TableScanDesc,
-    block: pg_sys::BlockNumber,
-    _strategy: pg_sys::BufferAccessStrategy,
-) -> bool {
-    // SAFETY: the scan is open.
-    unsafe { Scan::sampler(scan) }.enter(block);
-    true
-}
-
-#[cfg(not(any(feature = "pg15", feature = "pg16")))]
-#[pg_guard]
-pub unsafe extern "C-unwind" fn analyze_next_block(scan: TableScanDesc, stream: *mut pg_sys::ReadStream) -> bool {
-    // SAFETY: the scan and the stream are open. We take block numbers from the stream, never buffers.
-    let (sampler, block) =
-        unsafe { (Scan::sampler(scan), pg_sys::read_stream_next_block(stream, &mut std::ptr::null_mut())) };
-    let is_more = block != pg_sys::InvalidBlockNumber;
-    if is_more {
-        sampler.enter(block);
-    }
-    is_more
-}
+compat::analyze_next_block!(Scan::sampler);
 
 #[pg_guard]
 pub unsafe extern "C-unwind" fn analyze_next_tuple(

@@ -206,6 +206,40 @@ pub unsafe fn hot_blocking_columns(table: pg_sys::Relation) -> *mut *mut pg_sys:
     }
 }
 
+/// Whether `ANALYZE` prefetches the blocks that it samples, without asking the access method.
+pub const ANALYZE_PREFETCHES: bool = cfg!(any(feature = "pg15", feature = "pg16"));
+
+/// Defines the access method's callback of this name, given the way from a scan to its sampler.
+macro_rules! analyze_next_block {
+    ($sampler:path) => {
+        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        #[pg_guard]
+        pub unsafe extern "C-unwind" fn analyze_next_block(
+            scan: pg_sys::TableScanDesc,
+            block: pg_sys::BlockNumber,
+            _strategy: pg_sys::BufferAccessStrategy,
+        ) -> bool {
+            // SAFETY: the scan is open.
+            unsafe { $sampler(scan) }.enter(block);
+            true
+        }
+
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        #[pg_guard]
+        pub unsafe extern "C-unwind" fn analyze_next_block(
+            scan: pg_sys::TableScanDesc,
+            stream: *mut pg_sys::ReadStream,
+        ) -> bool {
+            // SAFETY: the scan is open.
+            let sampler = unsafe { $sampler(scan) };
+            // SAFETY: the stream is open. We take block numbers from it, never buffers.
+            let block = unsafe { pg_sys::read_stream_next_block(stream, &mut std::ptr::null_mut()) };
+            (block != pg_sys::InvalidBlockNumber).then(|| sampler.enter(block)).is_some()
+        }
+    };
+}
+pub(crate) use analyze_next_block;
+
 /// The same in every version, but pgrx binds it only for 18.
 pub const XLOG_HEAP_INPLACE: u8 = 0x70;
 
