@@ -4,7 +4,7 @@
 #   setup.sh build      PostgreSQL, DuckDB's library and libclang
 #   setup.sh upstream   PostgreSQL's source from Debian, built with assertions
 #   setup.sh python     the independent Iceberg and Parquet readers, and the Python linters
-#   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests
+#   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests, and node-postgres
 
 . "$(dirname "$0")/common.sh"
 
@@ -92,10 +92,15 @@ python_packages() {
     cp "$wanted" "$environment/requirements.txt"
 }
 
-azurite() {
-    need npm "It fetches Azurite. It comes with Node.js."
-    echo "Fetching Azurite"
-    npm install --prefix "$COLDFRONT_CACHE/azurite" --ignore-scripts --no-audit --no-fund --loglevel=error azurite@3.37.0
+# npm_prefix NAME PACKAGE
+npm_prefix() {
+    once "$COLDFRONT_CACHE/$1" create_npm_prefix "$COLDFRONT_CACHE/$1" "$2"
+}
+
+create_npm_prefix() {
+    need npm "It fetches $2. It comes with Node.js."
+    echo "Fetching $2"
+    npm install --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel=error "$2"
 }
 
 # Apt gets a directory of its own, so this needs no privilege and leaves the machine's sources alone.
@@ -146,7 +151,8 @@ case ${1:-} in
     python) python_packages ;;
     stores)
         conda_prefix seaweedfs seaweedfs=4.18
-        once "$COLDFRONT_CACHE/azurite" azurite
+        npm_prefix azurite azurite@3.37.0
+        npm_prefix node-pg pg@8.23.1
         ;;
     upstream)
         once "$UPSTREAM_SOURCE" fetch_upstream_source "$UPSTREAM_SOURCE"

@@ -16,23 +16,25 @@ CREATE FUNCTION coldfront.running_passes()
 RETURNS TABLE (table_name regclass, partition_name regclass, phase text, rows_done bigint, rows_total bigint,
                bytes_done bigint, bytes_total bigint, started_at timestamptz, pid integer)
 LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'running_passes_wrapper';
+COMMENT ON FUNCTION coldfront.running_passes IS 'internal: the rows of the view progress';
 
 CREATE VIEW coldfront.progress AS SELECT * FROM coldfront.running_passes();
 COMMENT ON VIEW coldfront.progress IS 'one row per running pass; the counts are those of its current phase';
 
--- The managed tables that the current user may know about.
 CREATE VIEW coldfront.visible_policy WITH (security_barrier) AS
 SELECT policy.*
 FROM coldfront.policy JOIN pg_class ON pg_class.oid = table_oid
 WHERE pg_has_role(relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+COMMENT ON VIEW coldfront.visible_policy IS 'internal: the managed tables that the current user may know about';
 
--- For each storage, its deleted rows that are still in files. Kinds 0 to 3 are row locks.
+-- Kinds 0 to 3 are row locks.
 CREATE VIEW coldfront.pending_deletes AS
 SELECT storage, sum(rows)::bigint AS rows, min(since) AS since
 FROM (SELECT storage, bit_count(rows), marked_at FROM coldfront.row_mark WHERE kind > 3
       UNION ALL
       SELECT storage, void_count, created_at FROM coldfront.data_file WHERE void_count > 0) deleted (storage, rows, since)
 GROUP BY storage;
+COMMENT ON VIEW coldfront.pending_deletes IS 'internal: for each storage, its deleted rows that are still in files';
 
 CREATE VIEW coldfront.partitions WITH (security_barrier) AS
 SELECT table_oid::regclass AS table_name,

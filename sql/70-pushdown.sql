@@ -2,6 +2,7 @@
 
 CREATE FUNCTION coldfront._allow_list() RETURNS text
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'allow_list_wrapper';
+COMMENT ON FUNCTION coldfront._allow_list IS 'internal: the rows of the view pushed_functions, as JSON';
 
 CREATE VIEW coldfront.pushed_functions AS
 SELECT * FROM pg_catalog.jsonb_to_recordset(coldfront._allow_list()::jsonb)

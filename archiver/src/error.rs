@@ -71,6 +71,12 @@ impl Error {
     }
 }
 
+/// An error's message, and whatever its causes add.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         // Our own errors pass through `Write` implementations wrapped in this type.

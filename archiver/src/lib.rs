@@ -11,6 +11,7 @@ mod filter;
 pub mod formats;
 mod publish;
 mod read;
+pub mod rest;
 mod schedule;
 mod schema;
 mod statistics;

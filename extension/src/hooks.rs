@@ -10,7 +10,7 @@ use crate::pg::error::OrRaise;
 use crate::pg::file_statements::{self, Interception};
 use crate::pg::utility;
 use crate::write::{self, load, unique};
-use crate::{am, cold, ddl, worker};
+use crate::{am, catalog, cold, ddl, worker};
 
 static PREVIOUS: OnceLock<(pg_sys::ExecutorFinish_hook_type, pg_sys::ProcessUtility_hook_type)> = OnceLock::new();
 
@@ -142,6 +142,7 @@ fn forget_from(subtransaction: SubTransactionId) {
 }
 
 extern "C-unwind" fn on_relation_change(_: Datum, _: Oid) {
+    catalog::version::forget_check();
     cold::forget_definitions();
     write::forget_statement_state();
 }

@@ -11,6 +11,7 @@ mod management;
 mod pass;
 mod pg;
 mod pushdown;
+mod rest;
 mod scan;
 mod settings;
 mod stores;

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub use client::{Address, Client, split_statements};
 pub use database::Database;
 pub use outcome::{Column, Outcome, Report};
-pub use readers::{IcebergScan, describe_parquet, read_parquet_column};
+pub use readers::{IcebergScan, ask, describe_parquet, python, read_parquet_column};
 pub use server::{Server, succeed};
 pub use twin::Twin;
 

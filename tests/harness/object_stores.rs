@@ -50,6 +50,10 @@ pub struct ObjectStore {
     scheme: &'static str,
     /// For SeaweedFS, the port of its own interface to the same objects.
     filer_port: u16,
+    /// For SeaweedFS, the port of its Iceberg REST catalog.
+    pub catalog_port: u16,
+    /// How SeaweedFS's shell finds it.
+    shell_options: Vec<String>,
     directory: PathBuf,
     _janitor: Child,
 }
@@ -79,6 +83,16 @@ impl ObjectStore {
             ("s3.secret-access-key", secret),
             ("s3.region", "us-east-1"),
         ]
+    }
+
+    /// Makes a bucket for tables in SeaweedFS's catalog. Its name is the prefix in that catalog's paths.
+    pub fn create_table_bucket(&self, name: &str) {
+        let mut shell = Command::new(tool("seaweedfs/bin/weed"));
+        shell.arg("shell").args(&self.shell_options).current_dir(&self.directory).env_clear();
+        let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        writeln!(shell.stdin.take().unwrap(), "s3tables.bucket -create -name {name} -account 000000000000").unwrap();
+        let output = shell.wait_with_output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("arn:"), "{output:?}");
     }
 
     /// A URL that no other test uses.
@@ -112,7 +126,16 @@ impl ObjectStore {
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &directory);
         prepare(&directory, &mut command);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Self { port, token: String::new(), scheme, filer_port: 0, directory, _janitor: command.spawn().unwrap() }
+        Self {
+            port,
+            token: String::new(),
+            scheme,
+            filer_port: 0,
+            catalog_port: 0,
+            shell_options: vec![],
+            directory,
+            _janitor: command.spawn().unwrap(),
+        }
     }
 
     fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
@@ -128,7 +151,7 @@ impl ObjectStore {
 
 fn start_seaweedfs() -> ObjectStore {
     let services = ["s3", "filer", "master", "volume"];
-    let ports: [u16; 8] = free_ports();
+    let ports: [u16; 9] = free_ports();
     let mut store = ObjectStore::start("s3", ports[0], |directory, command| {
         let identity = |(key, secret): (&str, &str), actions: &[&str]| serde_json::json!({"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], "actions": actions});
         let (write, read) = (["Read", "List", "Write"], ["Read", "List"]);
@@ -142,7 +165,12 @@ fn start_seaweedfs() -> ObjectStore {
             "-master.volumeSizeLimitMB=1024",
             "-volume.max=50",
         ]);
-        command.args(["-volume.minFreeSpace=0", "-s3", "-s3.config=keys.json", "-s3.port.iceberg=0"]);
+        command.args([
+            "-volume.minFreeSpace=0",
+            "-s3",
+            "-s3.config=keys.json",
+            &format!("-s3.port.iceberg={}", ports[8]),
+        ]);
         command.args(["-filer.localSocket=filer.socket", "-s3.localSocket=s3.socket"]);
         let sockets =
             services.iter().zip(&ports[4..]).map(|(name, port)| format!("/tmp/seaweedfs-{name}-grpc-{port}.sock"));
@@ -152,7 +180,9 @@ fn start_seaweedfs() -> ObjectStore {
             command.arg(format!("-{service}.port.grpc={}", ports[index + services.len()]));
         }
     });
-    store.filer_port = ports[1];
+    (store.filer_port, store.catalog_port) = (ports[1], ports[8]);
+    let address = |index: usize| format!("-{}=127.0.0.1:{}.{}", services[index], ports[index], ports[index + 4]);
+    store.shell_options = vec![address(1), address(2)];
     store.wait_until(|| http(store.port, "GET", "/healthz", "").is_some());
     // The first write makes the bucket. The second stalls until the master is 15 seconds old, as a test's would.
     for _ in 0..2 {

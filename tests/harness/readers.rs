@@ -9,12 +9,16 @@ use serde_json::{Value, json};
 use super::{Client, environment, literal};
 
 /// It ends when its standard input closes with this process.
-static READER: LazyLock<Mutex<Child>> = LazyLock::new(|| {
+static READER: LazyLock<Mutex<Child>> =
+    LazyLock::new(|| Mutex::new(python("reader.py").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()));
+
+/// Runs a script of `tests/python`, which can pick up nobody's cloud credentials.
+pub fn python(script: &str) -> Command {
     let mut python = Command::new(environment("COLDFRONT_PYTHON"));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/python/reader.py"));
+    python.arg("-B").arg(format!("{}/python/{script}", env!("CARGO_MANIFEST_DIR")));
     python.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
-    Mutex::new(python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
-});
+    python
+}
 
 /// What pyiceberg found in a table.
 #[derive(Debug)]
@@ -115,8 +119,9 @@ pub fn read_parquet_column(url: &str, column: &str) -> Vec<String> {
     serde_json::from_value(ask(request)).unwrap()
 }
 
+/// Calls a function of `python/reader.py`.
 #[track_caller]
-fn ask(request: Value) -> Value {
+pub fn ask(request: Value) -> Value {
     let mut reader = READER.lock().unwrap_or_else(PoisonError::into_inner);
     writeln!(reader.stdin.as_mut().unwrap(), "{request}").unwrap();
     let mut line = String::new();

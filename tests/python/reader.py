@@ -12,7 +12,11 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import rest_catalog
+from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.table import Table
+from pyiceberg.types import LongType
 
 Json = dict[str, Any]
 
@@ -51,6 +55,31 @@ def scan(database: str, properties: dict[str, str], table: list[str], columns: l
         loaded = catalog.load_table(tuple(table))
     finally:
         catalog.close()
+    return scan_table(loaded, columns, row_filter)
+
+
+def scan_rest(properties: dict[str, str], table: list[str]) -> Json | None:
+    catalog = RestCatalog("rest", **properties)
+    return scan_table(catalog.load_table(tuple(table)), ["*"], "true") if catalog.table_exists(tuple(table)) else None
+
+
+def write_rest(properties: dict[str, str], table: list[str], change: str) -> None:
+    """Does what another writer might."""
+    catalog = RestCatalog("rest", **properties)
+    if change == "create":
+        catalog.create_namespace_if_not_exists(tuple(table[:-1]))
+        catalog.create_table(tuple(table), pa.schema([("theirs", pa.int64())]))
+        return
+    loaded = catalog.load_table(tuple(table))
+    if change == "append":
+        loaded.append(loaded.scan(limit=1).to_arrow())
+    elif change == "add column":
+        loaded.update_schema().add_column("theirs", LongType()).commit()
+    else:
+        loaded.transaction().set_properties(comment=change).commit_transaction()
+
+
+def scan_table(loaded: Table, columns: list[str], row_filter: str) -> Json:
     planned = loaded.scan(row_filter=row_filter, selected_fields=tuple(columns))
     tasks = list(planned.plan_files())
     rows = planned.to_arrow()
@@ -99,6 +128,9 @@ def read_parquet_column(path: str, column: str) -> list[str]:
 
 FUNCTIONS: dict[str, Callable[..., object]] = {
     "scan": scan,
+    "scan_rest": scan_rest,
+    "write_rest": write_rest,
+    "start_catalog": rest_catalog.start,
     "describe_parquet": describe_parquet,
     "read_parquet_column": read_parquet_column,
 }

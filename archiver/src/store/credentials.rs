@@ -14,7 +14,22 @@ impl<T: Into<String>> From<T> for Secret {
     }
 }
 
-pub(super) const REDACTED: &str = "[secret]";
+const REDACTED: &str = "[secret]";
+
+impl Secret {
+    pub(crate) fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether it can stand in a header.
+    pub(crate) fn is_printable(&self) -> bool {
+        !self.0.is_empty() && self.0.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+    }
+
+    pub(crate) fn hide_in(&self, text: &str) -> String {
+        text.replace(&self.0, REDACTED)
+    }
+}
 
 impl fmt::Debug for Secret {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,8 +79,8 @@ impl Credentials {
         }
     }
 
-    pub(super) fn secrets(&self) -> Vec<&str> {
-        let secrets = match self {
+    pub(super) fn secrets(&self) -> Vec<&Secret> {
+        match self {
             Self::S3 { key_id, secret, session_token, .. } => {
                 [key_id, secret].into_iter().chain(session_token).collect()
             }
@@ -73,7 +88,6 @@ impl Credentials {
             | Self::AzureKey { key: secret, .. }
             | Self::AzureSas { token: secret, .. } => vec![secret],
             Self::Ambient => vec![],
-        };
-        secrets.into_iter().map(|secret| secret.0.as_str()).collect()
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The URL of a table's directory. Its path is taken literally: a space is a space, and `%20` is three characters.
 
 use object_store::path::Path;
+use url::Url;
 
 use crate::error::{Error, Result};
 
@@ -60,7 +61,16 @@ impl Location {
 }
 
 /// Whether a name can become part of a host name or a path as it is.
-pub(super) fn is_plain_name(name: &str) -> bool {
+pub(crate) fn is_plain_name(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+}
+
+/// Whether text is a web address that a path can be added to, and that has no place for a secret.
+pub(crate) fn is_plain_endpoint(text: &str) -> bool {
+    let is_plain = |url: Url| {
+        matches!(url.scheme(), "http" | "https")
+            && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+    };
+    text.bytes().all(|byte| byte.is_ascii_graphic()) && Url::parse(text).is_ok_and(is_plain)
 }

@@ -31,6 +31,7 @@ pub use cache::Cache;
 pub use credentials::{Credentials, Secret, UrlStyle};
 pub use file_url::{FileUrl, Reach};
 use location::Location;
+pub(crate) use location::{is_plain_endpoint, is_plain_name};
 pub use object::Object;
 pub(crate) use object::ObjectStream;
 use remote::Bucket;

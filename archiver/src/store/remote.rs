@@ -10,12 +10,11 @@ use object_store::aws::AmazonS3Builder;
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
-use url::Url;
 
-use super::credentials::{Credentials, REDACTED, UrlStyle};
-use super::location::{Location, Service, is_plain_name};
+use super::credentials::{Credentials, Secret, UrlStyle};
+use super::location::{Location, Service, is_plain_endpoint, is_plain_name};
 use super::{Objects, StoreOptions};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, with_causes};
 
 /// Tables in one bucket share a client, and with it open connections and loaded certificates.
 static CLIENTS: Mutex<Vec<(Bucket, Objects)>> = Mutex::new(Vec::new());
@@ -51,22 +50,12 @@ impl Bucket {
         if name.is_some_and(|name| !is_plain_name(name)) {
             return Err("its storage secret has an invalid region or account name");
         }
-        let is_token = |secret: &&str| !secret.is_empty() && secret.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-        if name.is_some() && !self.credentials.secrets().iter().all(is_token) {
+        if name.is_some() && !self.credentials.secrets().into_iter().all(Secret::is_printable) {
             return Err("its storage secret has a key that is empty or holds other than printable ASCII characters");
+        } else if !self.credentials.endpoint().is_none_or(is_plain_endpoint) {
+            return Err("its storage secret's endpoint is not of the form https://host[:port][/path]");
         }
-        let is_plain_endpoint = |url: Url| {
-            matches!(url.scheme(), "http" | "https")
-                && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
-        };
-        match self.credentials.endpoint() {
-            Some(text)
-                if text.contains(|c: char| !c.is_ascii_graphic()) || !Url::parse(text).is_ok_and(is_plain_endpoint) =>
-            {
-                Err("its storage secret's endpoint is not of the form https://host[:port][/path]")
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     pub fn client(&self) -> object_store::Result<Objects> {
@@ -158,14 +147,7 @@ impl Bucket {
 
     /// Says what went wrong, without the secrets that URLs and the store's answers can hold.
     pub fn describe(&self, error: &object_store::Error) -> String {
-        let mut text = error.to_string();
-        let mut cause = std::error::Error::source(error);
-        while let Some(error) = cause {
-            if !text.contains(&error.to_string()) {
-                text = format!("{text}: {error}");
-            }
-            cause = error.source();
-        }
+        let mut text = with_causes(error);
         // Of an XML answer keep the code and the message: the rest echoes the request, signature and token included.
         if let Some(start) = text.find("<?xml").or_else(|| text.find("<Error>")) {
             let details: Vec<&str> = ["Code", "Message"].iter().filter_map(|tag| xml_element(&text, tag)).collect();
@@ -174,7 +156,7 @@ impl Bucket {
         let words =
             text.split_whitespace().map(|word| if word.contains("://") { word.split('?').next() } else { Some(word) });
         let text = words.flatten().collect::<Vec<_>>().join(" ");
-        self.credentials.secrets().into_iter().fold(text, |text, secret| text.replace(secret, REDACTED))
+        self.credentials.secrets().into_iter().fold(text, |text, secret| secret.hide_in(&text))
     }
 }
 

@@ -45,7 +45,7 @@ impl<T: Send + 'static> Task<T> {
         Self(State::Deferred(request.boxed()))
     }
 
-    pub(super) fn spawn(
+    pub(crate) fn spawn(
         request: impl Future<Output = Result<T>> + Send + 'static,
         url: String,
         timeout: Duration,

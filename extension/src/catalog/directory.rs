@@ -75,6 +75,21 @@ record! {
 }
 
 record! {
+    /// The table's name in a REST catalog.
+    pub struct CatalogEntry in c"catalog_entry" by c"catalog_entry_key" {
+        pub directory: Uuid,
+        pub catalog: String,
+        pub namespace: Vec<String>,
+        pub name: String,
+        /// True of at most one entry of a directory. The others have yet to be withdrawn.
+        pub is_wanted: bool,
+        /// What the catalog was last seen to show.
+        pub metadata_path: Option<String>,
+        pub published_at: Option<Timestamp>,
+    }
+}
+
+record! {
     /// An object that we no longer need, but that a running scan, a standby or a backup may.
     pub struct RetiredObject in c"retired_object" by c"retired_object_key" {
         pub directory: Uuid,

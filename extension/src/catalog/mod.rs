@@ -5,6 +5,7 @@ pub mod layout;
 pub mod marks;
 pub mod policy;
 pub mod storage;
+pub mod version;
 
 use crate::pg::error::{Error, SqlState};
 

@@ -54,6 +54,10 @@ impl Policy {
         std::iter::successors(Some(leaf), |&table| names::partition_parent(table)).find_map(Self::find)
     }
 
+    pub fn of_directory(directory: Uuid) -> Option<Stored<Self>> {
+        record::find::<Self>(&[]).into_iter().find(|policy| policy.directory == directory)
+    }
+
     pub fn type_options(&self) -> TypeOptions {
         TypeOptions { snowflake: self.compatibility_mode.as_deref() == Some("snowflake") }
     }

@@ -45,7 +45,12 @@ const MIRROR_GRANTS: &str = "
 /// Creates whichever view is missing, and brings both up to date.
 pub fn create(table: Oid) -> Result<()> {
     for tier in TIERS.into_iter().filter(|tier| tier.find(table).is_none()) {
-        tier.define("CREATE", &tier.free_name(table)?, table);
+        let view = tier.free_name(table)?;
+        tier.define("CREATE", &view, table);
+        run(&format!(
+            "COMMENT ON VIEW {view} IS 'the rows of its table''s {} partitions; ColdFront keeps it up to date'",
+            tier.name
+        ));
     }
     refresh(table);
     Ok(())

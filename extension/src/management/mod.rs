@@ -9,6 +9,7 @@ mod status;
 mod storage;
 
 pub use functions::required;
+pub use procedures::owned_table;
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};

@@ -120,6 +120,18 @@ fn compact(table: Option<Oid>, fcinfo: FunctionCallInfo) {
     });
 }
 
+#[pg_extern]
+fn publish(table: Option<Oid>, overwrite: Option<bool>, fcinfo: FunctionCallInfo) {
+    procedure(fcinfo, c"coldfront.publish()", |transactions| {
+        let postponement = as_pass(transactions, owned_table(table)?, |pass| {
+            pass.publish();
+            pass.tell_catalog(overwrite == Some(true));
+        });
+        crate::rest::withdraw_abandoned(transactions)?;
+        postponement?.map_or(Ok(()), Err)
+    });
+}
+
 /// Each restored leaf stays hot, so a call that was interrupted is taken up where it stopped.
 #[pg_extern]
 fn unregister_tiered_table(table: Option<Oid>, fcinfo: FunctionCallInfo) {

@@ -74,13 +74,10 @@ pub fn location_under(url: &str, id: Uuid) -> Result<String> {
 /// Waits until no pass and no load is at work on the directory, and keeps them out until the transaction ends.
 fn lock(id: Uuid) -> Option<Stored<Directory>> {
     snapshot::release_catalog_snapshot();
-    policy_of(id).inspect(|policy| pass::lockable(policy.table).lock(LockMode::Exclusive).keep_until_commit());
+    Policy::of_directory(id)
+        .inspect(|policy| pass::lockable(policy.table).lock(LockMode::Exclusive).keep_until_commit());
     Directory::writers(id).lock(LockMode::Exclusive).keep_until_commit();
     Directory::lock_for_upkeep(id)
-}
-
-fn policy_of(directory: Uuid) -> Option<Stored<Policy>> {
-    record::find::<Policy>(&[]).into_iter().find(|policy| policy.directory == directory)
 }
 
 fn files_in(directory: Uuid) -> Vec<Stored<FileEntry>> {
@@ -103,5 +100,5 @@ fn move_to(mut directory: Stored<Directory>, target: &Store) -> Result<()> {
     user_mapping::announce_change();
     // Iceberg's metadata holds absolute URLs.
     record::find::<Publication>(&[&directory.id]).into_iter().for_each(|publication| _ = publication.delete());
-    policy_of(directory.id).map_or(Ok(()), |policy| pass::publish_if_possible(&policy))
+    Policy::of_directory(directory.id).map_or(Ok(()), |policy| pass::publish_if_possible(&policy))
 }

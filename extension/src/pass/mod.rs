@@ -133,6 +133,7 @@ impl<'a> Pass<'a> {
         self.compact(None);
         self.publish();
         self.sweep(false);
+        self.tell_catalog(false);
     }
 
     fn create_partitions(&mut self) {
@@ -258,6 +259,13 @@ impl<'a> Pass<'a> {
         });
         if self.may_store() {
             self.step(|pass, policy| as_owner_of(pass.table, || publish::publish(policy)));
+        }
+    }
+
+    /// Brings the table's REST catalog up to date, if it has one.
+    pub fn tell_catalog(&mut self, overwrite: bool) {
+        if self.may_store() {
+            self.step(|_, policy| crate::rest::synchronize(policy, overwrite));
         }
     }
 

@@ -50,7 +50,9 @@ pub fn sweep_abandoned(transactions: &Transactions) -> Result<()> {
         janitor::tidy();
         Ok(abandoned_directories())
     };
-    for id in transactions.run(find)? {
+    let abandoned = transactions.run(find)?;
+    crate::rest::withdraw_abandoned(transactions)?;
+    for id in abandoned {
         match transactions.run(|| sweep(id, false)) {
             Err(error) if super::is_cancellation(&error) => return Err(error),
             Err(error) => error.report_as(PgLogLevel::WARNING),

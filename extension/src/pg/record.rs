@@ -10,6 +10,7 @@ use super::relation::{LockMode, OpenRelation};
 use super::snapshot::{ActiveSnapshot, Snapshot};
 use super::transaction::make_changes_visible;
 use super::value::{FromSql, ToSql};
+use crate::catalog::version;
 
 /// A row of a table in the schema `coldfront`, with an index named `<table>_key`.
 pub trait Record: Sized {
@@ -92,7 +93,33 @@ pub fn is_being_upgraded() -> bool {
     unsafe { pg_sys::IsBinaryUpgrade }
 }
 
+/// The version of our SQL in this database, as `pg_extension` has it.
+pub fn extension_version() -> Option<String> {
+    let table = OpenRelation::open(pg_sys::ExtensionRelationId, LockMode::AccessShare);
+    let (relation, columns, mut is_null) = (table.get().raw(), table.get().columns(), false);
+    let name = Datum::from(c"coldfront".as_ptr());
+    let mut key =
+        scan_key(pg_sys::Anum_pg_extension_extname as i16, pg_sys::BTEqualStrategyNumber, pg_sys::F_NAMEEQ, name);
+    // SAFETY: the key outlives the scan, and the column is text that is never null.
+    unsafe {
+        let index = pg_sys::ExtensionNameIndexId.into();
+        let scan = pg_sys::systable_beginscan(relation, index, true, std::ptr::null_mut(), 1, &mut key);
+        let version = pg_sys::systable_getnext(scan).as_mut().map(|tuple| {
+            let column = pg_sys::Anum_pg_extension_extversion as i32;
+            String::from_sql(Some(pg_sys::heap_getattr(tuple, column, columns.raw(), &mut is_null)))
+        });
+        pg_sys::systable_endscan(scan);
+        version
+    }
+}
+
+/// Raises an error unless the catalog is there, and is the one that this library was made for.
 pub fn relation_oid(name: &CStr) -> Oid {
+    version::check().or_raise();
+    relation_oid_in_any_version(name)
+}
+
+fn relation_oid_in_any_version(name: &CStr) -> Oid {
     let missing = || {
         Error::wrong_state(format!("ColdFront's catalog lacks \"{}\"", name.to_string_lossy()))
             .hint("Run CREATE EXTENSION coldfront in this database.")
@@ -119,7 +146,13 @@ pub fn find_one<T: Record>(key: &[&dyn ToSql]) -> Option<Stored<T>> {
 }
 
 pub fn find_as_of<T: Record>(snapshot: Option<Snapshot>, key: &[&dyn ToSql]) -> Vec<Stored<T>> {
-    let table = OpenRelation::open(relation_oid(T::TABLE), LockMode::AccessShare);
+    version::check().or_raise();
+    find_in_any_version(snapshot, key)
+}
+
+pub fn find_in_any_version<T: Record>(snapshot: Option<Snapshot>, key: &[&dyn ToSql]) -> Vec<Stored<T>> {
+    let oid = relation_oid_in_any_version(T::TABLE);
+    let table = OpenRelation::open(oid, LockMode::AccessShare);
     let mut keys: Vec<_> = key.iter().zip(1..).map(|(value, column)| equal_to(column, *value)).collect();
     let (relation, columns) = (table.get().raw(), table.get().columns());
     let (mut values, mut nulls) = (vec![Datum::null(); columns.width()], vec![false; columns.width()]);
@@ -128,7 +161,7 @@ pub fn find_as_of<T: Record>(snapshot: Option<Snapshot>, key: &[&dyn ToSql]) -> 
     // scan registers a fresh one, which also covers reading toasted values.
     unsafe {
         let snapshot = snapshot.map_or(std::ptr::null_mut(), Snapshot::raw);
-        let index = relation_oid(T::INDEX);
+        let index = relation_oid_in_any_version(T::INDEX);
         let scan = pg_sys::systable_beginscan(relation, index, true, snapshot, keys.len() as i32, keys.as_mut_ptr());
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
             pg_sys::heap_deform_tuple(tuple, columns.raw(), values.as_mut_ptr(), nulls.as_mut_ptr());
@@ -137,7 +170,7 @@ pub fn find_as_of<T: Record>(snapshot: Option<Snapshot>, key: &[&dyn ToSql]) -> 
         }
         pg_sys::systable_endscan(scan);
         drop(table);
-        pg_sys::UnlockRelationOid(relation_oid(T::TABLE), LockMode::AccessShare as i32);
+        pg_sys::UnlockRelationOid(oid, LockMode::AccessShare as i32);
     }
     found
 }

@@ -2,6 +2,7 @@
 
 pub mod ownership;
 mod secrets;
+pub mod vault;
 
 use std::time::Duration;
 

@@ -1,26 +1,20 @@
 //! Storage secrets, each for the URLs below its scope.
-//!
-//! They are kept where PostgreSQL keeps a foreign server's passwords: in a user mapping, which only superusers can
-//! read and no publication includes. Its server belongs to the extension, so `pg_dump` leaves it out as well.
-
-use std::collections::BTreeMap;
 
 use coldfront_archiver::{Credentials, Store, StoreOptions, UrlStyle};
 use pgrx::iter::TableIterator;
 use pgrx::{name, pg_extern};
 
-use crate::pg::error::{Error, OrRaise, Result, SqlState};
-use crate::pg::transaction;
-use crate::pg::user_mapping::{self, MappingOption};
+use super::vault::Vault;
+use crate::management::required;
+use crate::pg::error::{Error, OrRaise, Result};
+use crate::pg::user_mapping;
 
-const STORED: MappingOption = MappingOption { server: c"coldfront_storage", name: c"secrets" };
+/// By scope.
+const SECRETS: Vault<Credentials> = Vault::new(c"secrets");
 
 /// The scope that covers all of a kind of store, and the function that sets a secret for it.
 const KINDS: [(&str, &str); 3] =
     [("s3://", "set_storage_secret"), ("gs://", "set_storage_secret_gcs"), ("az://", "set_storage_secret_azure")];
-
-/// By scope.
-type Secrets = BTreeMap<String, Credentials>;
 
 /// `None` for a URL that needs no secret.
 pub fn setter_for(url: &str) -> Option<&'static str> {
@@ -33,25 +27,8 @@ pub fn find(url: &str) -> Result<Option<Credentials>> {
     let covers = |scope: &str| {
         url.strip_prefix(scope).is_some_and(|rest| scope.ends_with('/') || rest.is_empty() || rest.starts_with('/'))
     };
-    let covering = load()?.into_iter().filter(|(scope, _)| covers(scope));
+    let covering = SECRETS.load()?.into_iter().filter(|(scope, _)| covers(scope));
     Ok(covering.max_by_key(|(scope, _)| scope.len()).map(|(_, credentials)| credentials))
-}
-
-fn load() -> Result<Secrets> {
-    // The parser's own message could quote a secret.
-    STORED.get().and_then(|json| serde_json::from_str(&json).ok()).ok_or_else(|| {
-        Error::new(SqlState::ERRCODE_DATA_CORRUPTED, "the storage secrets cannot be read")
-            .hint("Set the option \"secrets\" of the user mapping for server \"coldfront_storage\" to '{}', then set the secrets again.")
-    })
-}
-
-fn change<T>(edit: impl FnOnce(&mut Secrets) -> T) -> Result<T> {
-    transaction::refuse_if_read_only(c"changing a storage secret");
-    STORED.lock();
-    let mut secrets = load()?;
-    let outcome = edit(&mut secrets);
-    STORED.set(&serde_json::to_string(&secrets).expect("JSON"));
-    Ok(outcome)
 }
 
 fn normalize_scope(scope: &str) -> Result<String> {
@@ -68,13 +45,9 @@ fn set(scheme: &str, scope: Option<&str>, credentials: impl FnOnce() -> Result<C
         }
         let example = if scope == scheme { format!("{scheme}bucket") } else { scope.clone() };
         Store::open(&example, &StoreOptions { credentials: Some(credentials.clone()), ..StoreOptions::default() })?;
-        change(|secrets| drop(secrets.insert(scope, credentials)))
+        SECRETS.change(|secrets| drop(secrets.insert(scope, credentials)))
     };
     checked().or_raise();
-}
-
-fn required<'a>(value: Option<&'a str>, name: &str) -> Result<&'a str> {
-    value.ok_or_else(|| Error::new(SqlState::ERRCODE_NULL_VALUE_NOT_ALLOWED, format!("{name} must not be null")))
 }
 
 /// An endpoint that names its scheme keeps it.
@@ -106,10 +79,10 @@ fn set_storage_secret(
             }
         };
         Ok(Credentials::S3 {
-            key_id: required(key_id, "key_id")?.into(),
-            secret: required(secret, "secret")?.into(),
+            key_id: required("key_id", key_id)?.into(),
+            secret: required("secret", secret)?.into(),
             session_token: session_token.map(Into::into),
-            region: required(region, "region")?.to_owned(),
+            region: required("region", region)?.to_owned(),
             endpoint: endpoint_url(endpoint, use_ssl),
             url_style,
         })
@@ -124,7 +97,7 @@ fn set_storage_secret_gcs(
     scope: Option<&str>,
 ) {
     set("gs://", scope, || {
-        let key = required(service_account_key, "service_account_key")?;
+        let key = required("service_account_key", service_account_key)?;
         if !serde_json::from_str::<serde_json::Value>(key).is_ok_and(|key| key["private_key"].is_string()) {
             return Err(Error::invalid_parameter("invalid service account key")
                 .hint("Pass the contents of the key's JSON file."));
@@ -143,7 +116,7 @@ fn set_storage_secret_azure(
     scope: Option<&str>,
 ) {
     set("az://", scope, || {
-        let (account, endpoint) = (required(account, "account")?.to_owned(), endpoint_url(endpoint, use_ssl));
+        let (account, endpoint) = (required("account", account)?.to_owned(), endpoint_url(endpoint, use_ssl));
         match (key, sas_token) {
             (Some(key), None) => Ok(Credentials::AzureKey { account, key: key.into(), endpoint }),
             (None, Some(token)) => Ok(Credentials::AzureSas { account, token: token.into(), endpoint }),
@@ -154,11 +127,11 @@ fn set_storage_secret_azure(
 
 #[pg_extern]
 fn drop_storage_secret(scope: &str) -> bool {
-    normalize_scope(scope).and_then(|scope| change(|secrets| secrets.remove(&scope).is_some())).or_raise()
+    normalize_scope(scope).and_then(|scope| SECRETS.change(|secrets| secrets.remove(&scope).is_some())).or_raise()
 }
 
 #[pg_extern]
 fn storage_secrets() -> TableIterator<'static, (name!(scope, String), name!(endpoint, Option<String>))> {
     let describe = |(scope, credentials): (String, Credentials)| (scope, credentials.endpoint().map(str::to_owned));
-    TableIterator::new(load().or_raise().into_iter().map(describe))
+    TableIterator::new(SECRETS.load().or_raise().into_iter().map(describe))
 }
