@@ -42,6 +42,7 @@ pub enum Error {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     Missing,
+    Denied,
     Damaged,
     /// Sound, but not laid out as the options and the table say.
     Malformed,

@@ -30,6 +30,8 @@ pub use read::{Batches, ParquetFile, ReadCounters};
 pub use schedule::Schedule;
 pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, SKETCH_FIELDS, UTC};
 pub use statistics::{ColumnStatistics, FileStatistics};
-pub use store::{Cache, Credentials, FileUrl, Object, Reach, Secret, Store, StoreOptions, StoredObject, UrlStyle};
+pub use store::{
+    Cache, Credentials, FileUrl, Object, Reach, Secret, Store, StoreOptions, StoredObject, UrlStyle, WebHosts,
+};
 pub use threads::{set_interrupt_check, spawn_without_signals, without_signals};
 pub use write::{Export, ExportOptions, Exported, Placement, rewrite};

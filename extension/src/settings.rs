@@ -29,6 +29,7 @@ static AMBIENT_CREDENTIALS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static CACHE_SIZE_KB: GucSetting<i32> = GucSetting::<i32>::new(10 * 1024 * 1024);
 static CACHE_DIRECTORY: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 static ENABLE_DELETE_FILE_FUNCTION: GucSetting<bool> = GucSetting::<bool>::new(false);
+static ALLOWED_INTERNAL_HOSTS: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
     use GucContext::{Sighup, Suset, Userset};
@@ -77,6 +78,15 @@ pub fn define() {
     GucRegistry::define_string_guc(c"coldfront.cache_directory", about, c"", &CACHE_DIRECTORY, context, flags);
     let (name, about) = (c"coldfront.enable_delete_file_function", c"Lets lake_file.delete() delete files.");
     GucRegistry::define_bool_guc(name, about, c"", &ENABLE_DELETE_FILE_FUNCTION, Suset, no_unit);
+    let about = c"The web servers without a public address that roles other than superusers may read files from.";
+    GucRegistry::define_string_guc(
+        c"coldfront.allowed_internal_hosts",
+        about,
+        c"",
+        &ALLOWED_INTERNAL_HOSTS,
+        Suset,
+        no_unit,
+    );
     // SAFETY: the string is valid, and is copied.
     unsafe { pgrx::pg_sys::MarkGUCPrefixReserved(c"coldfront".as_ptr()) };
 }
@@ -140,6 +150,10 @@ pub fn cache_size() -> u64 {
 
 pub fn cache_directory() -> Option<String> {
     text_unless_empty(&CACHE_DIRECTORY)
+}
+
+pub fn allowed_internal_hosts() -> String {
+    text_unless_empty(&ALLOWED_INTERNAL_HOSTS).unwrap_or_default()
 }
 
 pub fn delete_file_function_is_enabled() -> bool {

@@ -11,7 +11,7 @@ use glob::{MatchOptions, Pattern};
 use object_store::ObjectStoreExt;
 
 use super::object::Object;
-use super::{Store, web};
+use super::{Store, WebHosts, web};
 use crate::error::{Error, Fault, Result};
 use crate::threads::check_interrupt;
 
@@ -30,6 +30,7 @@ pub struct FileUrl {
 pub struct Reach {
     /// The store at [`FileUrl::directory`], unless the URL is a web address.
     pub store: Option<Store>,
+    pub web_hosts: WebHosts,
     pub timeout: Duration,
     /// Takes unnamed temporary files.
     pub spool_directory: PathBuf,
@@ -64,6 +65,12 @@ impl FileUrl {
     /// What follows the directory.
     pub fn name(&self) -> &str {
         &self.rest
+    }
+
+    /// The scheme, and for a web address also the host and the port.
+    pub fn site(&self) -> String {
+        let parts = if self.directory().is_some() { 1 } else { 3 };
+        self.to_string().split('/').take(parts).collect()
     }
 
     pub fn is_local(&self) -> bool {

@@ -13,6 +13,7 @@ mod remote;
 mod task;
 mod upload;
 mod web;
+mod web_hosts;
 
 use std::io::Write;
 use std::ops::Range;
@@ -37,6 +38,7 @@ pub(crate) use object::ObjectStream;
 use remote::Bucket;
 pub(crate) use task::Task;
 pub(crate) use upload::{PART_BYTES, Upload};
+pub use web_hosts::WebHosts;
 
 use crate::error::{Error, Result};
 

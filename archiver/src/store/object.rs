@@ -60,8 +60,8 @@ impl Object {
         Self::new(store.url_of(&path), found.size, found.last_modified, found.e_tag, Place::Stored(store.clone(), path))
     }
 
-    pub(super) fn on_web(url: String, found: ObjectMeta, file: WebFile) -> Self {
-        Self::new(url, found.size, found.last_modified, found.e_tag, Place::Web(Arc::new(file)))
+    pub(super) fn on_web(url: String, size: u64, modified: DateTime<Utc>, etag: Option<String>, file: WebFile) -> Self {
+        Self::new(url, size, modified, etag, Place::Web(Arc::new(file)))
     }
 
     pub(super) fn on_disk(path: &Path, found: &Metadata) -> io::Result<Self> {

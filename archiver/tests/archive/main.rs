@@ -17,3 +17,4 @@ mod round_trip;
 mod schedules;
 mod sorting;
 mod stores;
+mod web_hosts;

@@ -1,12 +1,12 @@
 //! Decides who may read and write which URL.
 //!
 //! A managed table's files are off limits, since they would bypass its grants. Only a superuser may read them, and
-//! nobody may write or delete there.
+//! nobody may write or delete there. Likewise only a superuser reaches web servers in the server's own network.
 
 use std::collections::HashMap;
 use std::path::Path;
 
-use coldfront_archiver::{FileUrl, Object, Reach, Store};
+use coldfront_archiver::{FileUrl, Object, Reach, Store, WebHosts};
 use pgrx::pg_sys::Oid;
 use uuid::Uuid;
 
@@ -56,7 +56,13 @@ impl Access {
     /// The files that exist. A wildcard passes over those that are off limits.
     pub fn find(&mut self, url: &FileUrl) -> Result<Vec<Object>> {
         let store = url.directory().map(stores::open).transpose()?;
-        let reach = Reach { store, timeout: settings::store_timeout(), spool_directory: heap::temporary_directory()? };
+        let web_hosts = if store.is_some() || roles::is_superuser(self.role) { WebHosts::Any } else { public_hosts()? };
+        let reach = Reach {
+            store,
+            web_hosts,
+            timeout: settings::store_timeout(),
+            spool_directory: heap::temporary_directory()?,
+        };
         if url.directory().is_none() || roles::is_superuser(self.role) {
             return Ok(url.find(&reach)?);
         } else if self.is_managed(&url.to_string())? {
@@ -80,6 +86,22 @@ impl Access {
     pub fn find_one(&mut self, url: &str) -> Result<Object> {
         let (url, found) = self.look_up(url)?;
         Ok(found.ok_or_else(|| url.missing())?)
+    }
+
+    /// A file that an Iceberg table's metadata names. Whoever wrote that chose the place, and must not reach with our
+    /// role's rights into the server's disk, its network or a managed table.
+    pub fn find_named_in(&mut self, metadata: &Object, url: &str) -> Result<Object> {
+        let (own, named) = (FileUrl::parse(&metadata.url)?, FileUrl::parse(url)?);
+        if own.site() != named.site() && !own.is_local() {
+            return Err(denied(format!("\"{own}\" names a file in another kind of store, or on another web server"))
+                .detail(format!("The file is \"{named}\".")));
+        } else if named.directory().is_some()
+            && self.is_managed(&named.to_string())?
+            && !self.is_managed(&metadata.url)?
+        {
+            return Err(belongs_to_a_table(named));
+        }
+        self.find_one(url)
     }
 
     /// The store and the path at which a file may be written or deleted.
@@ -114,6 +136,13 @@ impl Access {
         }
         Ok(false)
     }
+}
+
+fn public_hosts() -> Result<WebHosts> {
+    WebHosts::public_and(&settings::allowed_internal_hosts()).map_err(|entry| {
+        Error::invalid_parameter(format!("coldfront.allowed_internal_hosts has the invalid entry \"{entry}\""))
+            .hint("List hosts as name, name:port or [IPv6 address], separated by commas.")
+    })
 }
 
 fn without_wildcards(url: FileUrl) -> Result<FileUrl> {

@@ -20,7 +20,8 @@ pub struct Files {
 enum Origin {
     /// One for each URL.
     Found(Vec<Object>),
-    Iceberg(Box<IcebergTable>, Access),
+    /// With its metadata file.
+    Iceberg(Box<IcebergTable>, Object, Access),
 }
 
 pub struct OpenFile {
@@ -68,9 +69,10 @@ impl Files {
     pub fn find(mut access: Access, text: &str, options: Options, may_be_empty: bool) -> Result<Self> {
         let url = access.readable(text)?;
         if options.format_of(&url.to_string()).is_ok_and(|format| format == Format::Iceberg) {
-            let mut table = IcebergTable::open(access.find_one(text)?)?;
-            let urls = table.load(|location| access.find_one(&standard_url(location)))?;
-            return Self::new(urls, options, false, Origin::Iceberg(Box::new(table), access));
+            let metadata = access.find_one(text)?;
+            let mut table = IcebergTable::open(metadata.clone())?;
+            let urls = table.load(|location| access.find_named_in(&metadata, &standard_url(location)))?;
+            return Self::new(urls, options, false, Origin::Iceberg(Box::new(table), metadata, access));
         }
         let found = access.find(&url)?;
         if found.is_empty() && !(may_be_empty && url.has_wildcard()) {
@@ -101,9 +103,9 @@ impl Files {
                 let places = self.matcher.columns(&source, targets)?;
                 (source, places)
             }
-            Origin::Iceberg(table, access) => {
+            Origin::Iceberg(table, metadata, access) => {
                 let url = &self.urls[index];
-                table.open_file(url, prepared(access.find_one(&standard_url(url))?), targets)?
+                table.open_file(url, prepared(access.find_named_in(metadata, &standard_url(url))?), targets)?
             }
         };
         Ok(OpenFile { source: Arc::new(source), places })
@@ -113,7 +115,7 @@ impl Files {
     pub fn infer(&self) -> Result<Inferred> {
         let found = match &self.origin {
             Origin::Found(found) => found,
-            Origin::Iceberg(table, _) => return Ok(Inferred { columns: table.columns()?, header: None }),
+            Origin::Iceberg(table, ..) => return Ok(Inferred { columns: table.columns()?, header: None }),
         };
         let (mut inferred, mut options) = (Inferred { columns: Vec::new(), header: None }, self.options.clone());
         for object in found {

@@ -105,6 +105,7 @@ impl From<coldfront_archiver::Error> for Error {
                 let state = match fault {
                     Fault::Missing => SqlState::ERRCODE_UNDEFINED_FILE,
                     Fault::Damaged | Fault::Malformed => SqlState::ERRCODE_BAD_COPY_FILE_FORMAT,
+                    Fault::Denied => SqlState::ERRCODE_INSUFFICIENT_PRIVILEGE,
                     Fault::Limit => SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
                     Fault::Unsupported => SqlState::ERRCODE_FEATURE_NOT_SUPPORTED,
                     Fault::Option => SqlState::ERRCODE_INVALID_PARAMETER_VALUE,

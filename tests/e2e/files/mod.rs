@@ -10,6 +10,7 @@ mod pipelines;
 mod public;
 mod remote;
 mod rights;
+mod web_site;
 
 use std::ops::Deref;
 use std::path::PathBuf;

@@ -1,9 +1,7 @@
 //! Files in object stores and on web servers.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-
-use super::{Lake, ORDERS};
+use super::web_site::Site;
+use super::{DENIED, Lake, ORDERS};
 use crate::harness::object_stores::ObjectStore;
 use crate::harness::proxy::Proxy;
 use crate::object_stores::use_s3;
@@ -50,24 +48,56 @@ fn files_on_s3_are_written_listed_read_through_the_cache_and_deleted() {
 #[test]
 fn a_file_is_read_from_a_web_server_that_knows_no_ranges() {
     let lake = Lake::new(&format!("{ORDERS}; COPY orders TO '@/o.parquet'"));
-    let (listener, contents) = (TcpListener::bind("127.0.0.1:0").unwrap(), lake.get("o.parquet"));
-    let site = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut connection in listener.incoming().flatten() {
-            let request: Vec<_> =
-                BufReader::new(&connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let is_known =
-                request.first().is_some_and(|line| line.starts_with("GET /my%20files/o.parquet?key=hunter2 "));
-            let (status, body) = if is_known { ("200 OK", &contents[..]) } else { ("404 Not Found", &[][..]) };
-            let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
-            drop(connection.write_all(&[head.as_bytes(), body].concat()));
-        }
-    });
+    let site = Site::start(lake.get("o.parquet"));
     let url = format!("{site}/my%20files/o.parquet?key=hunter2");
     assert_eq!(lake.rows(&format!("CREATE TABLE t () WITH (load_from = '{url}'); TABLE t")), lake.rows("TABLE orders"));
     let foreign = format!("CREATE FOREIGN TABLE f () SERVER coldfront OPTIONS (path '{url}'); SELECT count(*) FROM f");
     assert_eq!(lake.number(&foreign), 3);
+    assert_eq!(lake.run(&format!("COPY back FROM '{site}/unmeasured.parquet'")).tag, "COPY 3");
+    lake.fails(&format!("COPY back FROM '{site}/cut.parquet'"), "58030").mentions("cut.parquet");
     let missing = lake.fails(&format!("COPY back FROM '{site}/none.csv?key=hunter2'"), "58P01");
     assert!(!missing.mentions("none.csv").to_string().contains("hunter2"));
     lake.fails(&format!("COPY back TO '{site}/o.csv'"), "0A000");
+}
+
+#[test]
+fn only_a_superuser_reaches_an_internal_host_that_is_not_listed() {
+    let lake = Lake::new(&format!(
+        "{ORDERS}; COPY orders TO '@/o.parquet'; CREATE ROLE clerk LOGIN IN ROLE lake_read; GRANT ALL ON back TO clerk"
+    ));
+    let [listed, hidden] = [(); 2].map(|()| Site::start(lake.get("o.parquet")));
+    let load = |site: &str| format!("COPY back FROM '{site}/unmeasured.parquet'");
+    let by_way_of = |site: &str| format!("COPY back FROM '{listed}/moved.parquet?{site}/unmeasured.parquet'");
+    let by_name = |site: &Site| format!("http://localhost:{}", site.port);
+    let allow = |hosts: &str| {
+        lake.run(&format!("ALTER ROLE clerk SET coldfront.allowed_internal_hosts = '{hosts}'"));
+        lake.connect_as("clerk")
+    };
+
+    let clerk = lake.connect_as("clerk");
+    clerk.fails("SET coldfront.allowed_internal_hosts = 'localhost'", DENIED);
+    clerk.fails(&load(&listed.to_string()), DENIED).mentions("coldfront.allowed_internal_hosts");
+    let clerk = allow(&format!("127.0.0.1:{}", listed.port));
+    clerk.run(&by_way_of(&listed.to_string()));
+    for site in [hidden.to_string(), by_name(&hidden)] {
+        for statement in [load(&site), by_way_of(&site), format!("SELECT lake_file.exists('{site}/f.csv')")] {
+            clerk.fails(&statement, DENIED).mentions("is not a public host");
+        }
+    }
+    let clerk = allow(&format!("localhost:{}", listed.port));
+    clerk.run(&load(&by_name(&listed)));
+    clerk.fails(&load(&by_name(&hidden)), DENIED);
+    assert_eq!(hidden.connections(), 0);
+    lake.run(&by_way_of(&hidden.to_string()));
+    assert_eq!(lake.number("SELECT count(*) FROM back"), 9);
+}
+
+#[test]
+fn metadata_from_the_web_cannot_lead_a_superuser_to_the_servers_disk() {
+    let lake = Lake::new(crate::fixtures::PARCEL);
+    lake.tier("parcel");
+    let metadata = lake.value("SELECT metadata_location FROM coldfront.iceberg_tables");
+    let site = Site::start(std::fs::read(&metadata["file://".len()..]).unwrap());
+    let load = format!("CREATE TABLE t () WITH (load_from = '{site}/unmeasured.metadata.json')");
+    lake.fails(&load, DENIED).mentions("another kind of store");
 }

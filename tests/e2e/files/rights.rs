@@ -1,5 +1,6 @@
 //! Who may read and write which files.
 
+use super::web_site::Site;
 use super::{DENIED, Lake};
 use crate::fixtures::PARCEL;
 use crate::harness::Client;
@@ -45,7 +46,8 @@ fn check(session: &Client, statements: &[&str], url: &str, refusal: Option<&str>
 fn a_role_without_the_right_is_refused_everywhere() {
     let (lake, clerk) = with_clerk("");
     let (file, output) = (lake.url("f.parquet"), lake.url("out.parquet"));
-    for url in [&file, "s3://bucket/f.parquet", "http://127.0.0.1:1/f.parquet"] {
+    let site = Site::start(Vec::new());
+    for url in [&file, "s3://bucket/f.parquet", &format!("{site}/f.parquet")] {
         check(&clerk, &READS, url, Some("lake_read"));
         check(&clerk, &WRITES, url, Some("lake_write"));
     }
@@ -56,6 +58,8 @@ fn a_role_without_the_right_is_refused_everywhere() {
     assert_eq!(clerk.copy_in("COPY own FROM STDIN (format parquet)", sent).tag, "COPY 1");
 
     lake.run("GRANT lake_read TO clerk");
+    check(&clerk, &READS, &format!("{site}/f.parquet"), Some("is not a public host"));
+    assert_eq!(site.connections(), 0);
     check(&clerk, &READS, &file, Some("pg_read_server_files"));
     lake.run("GRANT pg_read_server_files TO clerk");
     check(&clerk, &READS, &file, None);
@@ -119,5 +123,7 @@ fn a_managed_tables_files_are_off_limits() {
     assert_eq!(clerk.number(&everything), 0);
     let metadata = lake.value("SELECT metadata_location FROM coldfront.iceberg_tables");
     lake.put("copied.metadata.json", std::fs::read(&metadata["file://".len()..]).unwrap());
-    clerk.fails(&lake.sql("CREATE TABLE made () WITH (load_from = '@/copied.metadata.json')"), DENIED);
+    for session in [&clerk, &lake.connect()] {
+        session.fails(&lake.sql("CREATE TABLE made () WITH (load_from = '@/copied.metadata.json')"), DENIED);
+    }
 }
