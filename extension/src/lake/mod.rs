@@ -9,6 +9,7 @@ pub mod definition;
 mod export;
 mod files;
 mod functions;
+mod pipeline_dump;
 pub mod pipelines;
 mod rows;
 pub mod scan;

@@ -34,6 +34,8 @@ record! {
         pub max_batch_size: Option<i32>,
         pub max_batches_per_run: Option<i32>,
         pub schedule: Option<String>,
+        /// Whether the schedule applies.
+        pub enabled: bool,
         pub created_at: Timestamp,
         pub last_run: Option<Timestamp>,
         pub last_error: Option<String>,
@@ -56,7 +58,7 @@ fn lock(name: &str) -> Option<Stored<Pipeline>> {
     record::find_one(&[&name])
 }
 
-fn lock_own(name: Option<String>) -> Result<Stored<Pipeline>> {
+pub(super) fn lock_own(name: Option<String>) -> Result<Stored<Pipeline>> {
     let name = required("the pipeline's name", name)?;
     let check = |found: Option<Stored<Pipeline>>| match found {
         None => Err(Error::new(SqlState::ERRCODE_UNDEFINED_OBJECT, format!("pipeline \"{name}\" does not exist"))),
@@ -70,7 +72,26 @@ fn lock_own(name: Option<String>) -> Result<Stored<Pipeline>> {
     check(lock(&name))
 }
 
+fn too_few() -> Error {
+    Error::invalid_parameter("max_batch_size and max_batches_per_run must be at least 1")
+}
+
 impl Pipeline {
+    pub(super) fn insert(&self) -> Result<()> {
+        self.schedule.as_deref().map(Schedule::parse).transpose()?;
+        if [self.max_batch_size, self.max_batches_per_run].into_iter().flatten().any(|limit| limit < 1) {
+            return Err(too_few());
+        } else if lock(&self.name).is_some() {
+            return Err(Error::new(
+                SqlState::ERRCODE_DUPLICATE_OBJECT,
+                format!("pipeline \"{}\" already exists", self.name),
+            ));
+        }
+        record::insert(self);
+        worker::note_schedule_change();
+        Ok(())
+    }
+
     fn is_processed(&self, path: &String) -> bool {
         record::find_one::<ProcessedFile>(&[&self.id, path]).is_some()
     }
@@ -129,7 +150,7 @@ impl Pipeline {
     }
 
     fn next_run(&self) -> Option<Timestamp> {
-        let schedule = Schedule::parse(self.schedule.as_deref()?).ok()?;
+        let schedule = Schedule::parse(self.schedule.as_deref().filter(|_| self.enabled)?).ok()?;
         schedule.next_after(self.last_run.unwrap_or(self.created_at).utc()).map(Timestamp::from)
     }
 }
@@ -173,24 +194,18 @@ fn create_file_list_pipeline(
             max_batch_size: required("batched", batched)?.then(|| max_batch_size.unwrap_or(i32::MAX)),
             max_batches_per_run,
             schedule,
+            enabled: true,
             created_at: Timestamp::now(),
             last_run: None,
             last_error: None,
         };
         Access::of_current_user().readable(&pipeline.file_pattern)?;
-        pipeline.schedule.as_deref().map(Schedule::parse).transpose()?;
-        if [max_batch_size, max_batches_per_run].into_iter().flatten().any(|limit| limit < 1) {
-            return Err(Error::invalid_parameter("max_batch_size and max_batches_per_run must be at least 1"));
-        } else if lock(&pipeline.name).is_some() {
-            return Err(Error::new(
-                SqlState::ERRCODE_DUPLICATE_OBJECT,
-                format!("pipeline \"{}\" already exists", pipeline.name),
-            ));
+        if max_batch_size.is_some_and(|size| size < 1) {
+            return Err(too_few());
         }
+        pipeline.insert()?;
         let (one, many) = (String::new(), Vec::<String>::new());
         spi::check_for_user(&pipeline.command, &[if pipeline.max_batch_size.is_some() { &many } else { &one }]);
-        record::insert(&pipeline);
-        worker::note_schedule_change();
         if required("execute_immediately", execute_immediately)? { pipeline.run_in_this_transaction() } else { Ok(()) }
     };
     create().or_raise();
@@ -215,6 +230,15 @@ fn skip_file(name: Option<String>, path: Option<String>) {
     if !pipeline.is_processed(&path) {
         pipeline.mark(path, true);
     }
+}
+
+#[pg_extern]
+fn enable_pipeline(name: Option<String>, enabled: Option<bool>) {
+    refuse_if_read_only(c"coldfront.enable_pipeline()");
+    let mut pipeline = lock_own(name).or_raise();
+    pipeline.enabled = required("enabled", enabled).or_raise();
+    pipeline.save();
+    worker::note_schedule_change();
 }
 
 #[pg_extern]

@@ -11,8 +11,12 @@ pub fn acts_as(role: Oid, other: Oid) -> bool {
 }
 
 pub fn has_privileges_of(role: Oid, name: &str) -> bool {
+    acts_as(role, find(name).unwrap_or(Oid::INVALID))
+}
+
+pub fn find(name: &str) -> Option<Oid> {
     // SAFETY: a catalog look-up by a valid string.
-    acts_as(role, unsafe { pg_sys::get_role_oid(c_text(name).as_ptr(), true) })
+    Some(unsafe { pg_sys::get_role_oid(c_text(name).as_ptr(), true) }).filter(|&role| role != Oid::INVALID)
 }
 
 pub fn is_superuser(role: Oid) -> bool {

@@ -15,6 +15,12 @@ impl Snapshot {
         Self(raw)
     }
 
+    /// For an SQL function: that of the statement which calls it.
+    pub fn of_statement() -> Self {
+        // SAFETY: a function is called with a snapshot active, which outlasts the call.
+        unsafe { Self::from_raw(pg_sys::GetActiveSnapshot()) }
+    }
+
     /// Sees every version of every row.
     pub fn any() -> Self {
         Self(&raw mut pg_sys::SnapshotAnyData)

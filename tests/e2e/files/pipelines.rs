@@ -1,7 +1,7 @@
 //! Pipelines that load each file once.
 
 use super::{DENIED, Lake};
-use crate::harness::Database;
+use crate::harness::{Database, succeed};
 
 const INBOX: &str = "
     CREATE TABLE orders (id int, batch int);
@@ -121,4 +121,41 @@ fn the_worker_runs_it_on_its_schedule_as_its_creator() {
     lake.error(RUN, DENIED);
     lake.run("REVOKE lake_read FROM clerk");
     clerk.fails(RUN, DENIED).mentions("lake_read");
+}
+
+#[test]
+fn a_dump_restores_a_pipeline_paused_with_the_files_that_it_had_loaded() {
+    let lake = Lake::new(&format!(
+        "CREATE ROLE clerk LOGIN IN ROLE lake_read, pg_read_server_files; CREATE ROLE stranger LOGIN;
+         CREATE SCHEMA desk AUTHORIZATION clerk; SET search_path = desk; SET ROLE clerk; {INBOX}"
+    ));
+    deliver(&lake, 1..=2);
+    lake.query(&create(LOAD, "batched => true, max_batch_size => 7, schedule => '0 0 1 1 *'"));
+    lake.query("SELECT coldfront.skip_file('p', '@/in/3.csv'); RESET ROLE");
+    let definition =
+        "SELECT pipeline_name, owner, file_pattern, command, max_batch_size, schedule FROM coldfront.pipelines";
+    for (name, option) in [("copied", "--no-comments"), ("inserted", "--inserts")] {
+        let (copy, dump) = (lake.sibling(name, ""), lake.directory.join("dump"));
+        succeed(lake.server().program("pg_dump").args([option, "-Fc", &lake.address.database, "-f"]).arg(&dump));
+        succeed(lake.server().program("pg_restore").args(["-e", "-j2", "-d", &copy.address.database]).arg(&dump));
+        for query in [definition, "TABLE coldfront.processed_files ORDER BY path"] {
+            assert_eq!(copy.rows(query), lake.rows(query));
+        }
+        let enabled = "SELECT enabled FROM coldfront.pipelines";
+        assert_eq!(
+            [copy.value(enabled), copy.value(&format!("SELECT coldfront.enable_pipeline('p'); {enabled}"))],
+            ["f", "t"]
+        );
+        deliver(&lake, 3..=4);
+        assert_eq!(copy.value(&format!("{RUN}; SET search_path = desk; {LOADED}")), "1 2 4");
+    }
+
+    let stranger = lake.connect_as("stranger");
+    assert_eq!(stranger.number("SELECT count(*) FROM coldfront.pipelines_to_dump()"), 0);
+    let entry = |place: u8| {
+        lake.value(&format!("SELECT quote_literal(entry) FROM coldfront.pipelines_to_dump() OFFSET {place} LIMIT 1"))
+    };
+    stranger.fails(&format!("INSERT INTO coldfront.dumped_pipeline VALUES ('p', {})", entry(1)), DENIED);
+    stranger.run(&format!("INSERT INTO coldfront.dumped_pipeline VALUES ('q', {})", entry(0)));
+    assert_eq!(stranger.value("SELECT pipeline_name, owner FROM coldfront.pipelines"), "q|stranger");
 }
