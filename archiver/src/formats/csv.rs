@@ -1,6 +1,11 @@
-//! Reads CSV as PostgreSQL does: only an unquoted cell can be NULL, and in a file of one column a blank line is a row.
+//! Reads CSV as PostgreSQL does, where only an unquoted cell can be NULL, but passes over what spreadsheets add.
+//!
+//! A line of only delimiters is a spreadsheet's blank line, but also a row of NULLs. It is a row wherever an export of
+//! ours could have written it: see [`CsvStyle`](super::CsvStyle) for how those with a header avoid it.
 
 use std::io::BufRead;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_schema::FieldRef;
 use csv_core::{ReadFieldResult, ReaderBuilder};
@@ -19,13 +24,19 @@ pub(super) struct File {
     options: Options,
     dialect: Dialect,
     fields: Vec<FieldRef>,
+    /// Whether an export would have written a row of NULLs as more than delimiters.
+    marks_null_rows: bool,
+    skipped: Arc<AtomicU64>,
 }
 
 impl File {
     pub fn open(object: &Object, options: &Options, targets: &[Target]) -> Result<Self> {
         let dialect = Dialect::detect(object, options, targets)?;
-        let fields = dialect.names.iter().map(|name| Meaning::CsvCell.cells(name)).collect();
-        Ok(Self { object: object.clone(), options: options.clone(), dialect, fields })
+        let fields = dialect.names.iter().map(|name| Meaning::CsvCell(options.notation).cells(name)).collect();
+        let marks_null_rows = dialect.has_header && targets.iter().any(|target| target.shape.is_never_empty());
+        let mut options = options.clone();
+        options.trim = Some(dialect.trims);
+        Ok(Self { object: object.clone(), options, dialect, fields, marks_null_rows, skipped: Arc::default() })
     }
 
     pub fn has_header(&self) -> bool {
@@ -38,6 +49,10 @@ impl Reader for File {
         &self.fields
     }
 
+    fn empty_rows_skipped(&self) -> u64 {
+        self.skipped.load(Ordering::Relaxed)
+    }
+
     fn read(&self, _: usize, columns: &[usize]) -> Result<Batches, Failure> {
         let mut records = Records::open(&self.object, &self.options, self.dialect.delimiter)?;
         for _ in 0..self.dialect.rows_before_data {
@@ -45,11 +60,17 @@ impl Reader for File {
         }
         let (width, null, columns) = (self.fields.len(), self.options.null.clone(), columns.to_vec());
         let fields = columns.iter().map(|&column| self.fields[column].clone()).collect();
+        let (keeps, marks_null_rows, skipped) =
+            (self.options.keeps_empty_rows, self.marks_null_rows, Arc::clone(&self.skipped));
         Ok(text::batches(fields, move |builders| {
             while records.advance()? {
-                if width > 1 && records.is_blank() {
+                let is_empty = records.is_empty();
+                if is_empty && width > 1 && records.cells.len() == 1 {
                     continue;
-                } else if records.cells.len() != width {
+                } else if is_empty && !keeps.unwrap_or(!marks_null_rows && !records.has_returns) {
+                    skipped.fetch_add(1, Ordering::Relaxed);
+                    continue;
+                } else if records.cells.len() != width && !records.is_padded_from(width) {
                     return Err(records.wrong_width(width));
                 }
                 for (builder, &column) in builders.iter_mut().zip(&columns) {
@@ -78,6 +99,10 @@ pub(super) struct Records {
     line: u64,
     blank_lines: u64,
     follows_return: bool,
+    /// Whether a line has ended in a carriage return.
+    has_returns: bool,
+    /// What is dropped around cells.
+    padding: &'static [u8],
 }
 
 impl Records {
@@ -86,8 +111,27 @@ impl Records {
         let escape = options.escape.filter(|&escape| escape != quote);
         let parser = ReaderBuilder::new().delimiter(delimiter).quote(quote).escape(escape).build();
         let (object, input, bytes) = (object.clone(), text::open(object, options)?, vec![0; 1024]);
+        let padding: &[u8] = match delimiter {
+            _ if options.trim != Some(true) => b"",
+            b'\t' => b" ",
+            b' ' => b"\t",
+            _ => b" \t",
+        };
         let cells = Vec::new();
-        Ok(Self { object, input, parser, quote, bytes, used: 0, cells, line: 0, blank_lines: 0, follows_return: false })
+        Ok(Self {
+            object,
+            input,
+            parser,
+            quote,
+            bytes,
+            used: 0,
+            cells,
+            line: 0,
+            blank_lines: 0,
+            follows_return: false,
+            has_returns: false,
+            padding,
+        })
     }
 
     /// Moves to the next record, if there is one.
@@ -118,7 +162,21 @@ impl Records {
 
     /// Gives whether it was the record's last.
     fn read_cell(&mut self) -> Result<bool> {
-        let is_quoted = self.input.fill_buf()?.first() == Some(&self.quote);
+        let mut was_padded = false;
+        while self.input.fill_buf()?.first().is_some_and(|byte| self.padding.contains(byte)) {
+            self.input.consume(1);
+            was_padded = true;
+        }
+        let next = self.input.fill_buf()?.first().copied();
+        // The parser would skip a line of only padding.
+        if was_padded && self.cells.is_empty() && matches!(next, None | Some(b'\n' | b'\r')) {
+            self.input.consume(next.map_or(0, |_| 1));
+            (self.blank_lines, self.follows_return) =
+                (self.blank_lines + u64::from(next == Some(b'\n')), next == Some(b'\r'));
+            self.cells.push((0, false));
+            return Ok(true);
+        }
+        let (is_quoted, mut padding_after) = (next == Some(self.quote), 0);
         loop {
             if self.used == self.bytes.len() {
                 if self.used >= MAX_ROW_BYTES {
@@ -131,9 +189,17 @@ impl Records {
             let (is_at_end, input) = if buffered.is_empty() { (true, &b"\n"[..]) } else { (false, buffered) };
             let (result, read, written) = self.parser.read_field(input, &mut self.bytes[self.used..]);
             self.follows_return = input[..read].ends_with(b"\r");
+            if !self.padding.is_empty() {
+                let within =
+                    &input[..read.saturating_sub(usize::from(matches!(result, ReadFieldResult::Field { .. })))];
+                let run = within.iter().rev().take_while(|byte| self.padding.contains(byte)).count();
+                padding_after = run + if run == within.len() { padding_after } else { 0 };
+            }
             self.input.consume(if is_at_end { 0 } else { read });
             self.used += written;
             if let ReadFieldResult::Field { record_end } = result {
+                self.used -= padding_after;
+                self.has_returns |= self.follows_return;
                 self.cells.push((self.used, is_quoted));
                 return Ok(record_end);
             } else if is_at_end {
@@ -153,8 +219,22 @@ impl Records {
         (0..self.cells.len()).map(|index| Ok(self.cell(index)?.0.to_owned())).collect()
     }
 
-    fn is_blank(&self) -> bool {
-        self.cells == [(self.used, false)] && self.bytes[..self.used].trim_ascii().is_empty()
+    /// Whether the record has no value, and is not a row of NULLs that one quoted cell marks.
+    fn is_empty(&self) -> bool {
+        let quoted = || self.cells.iter().filter(|(_, is_quoted)| *is_quoted).count();
+        self.bytes[..self.used].trim_ascii_start().is_empty() && (quoted() == 0 || quoted() == self.cells.len().max(2))
+    }
+
+    /// Whether it has more cells than this, all of them empty.
+    fn is_padded_from(&self, width: usize) -> bool {
+        (1..self.cells.len()).contains(&width) && self.bytes[self.cells[width - 1].0..self.used].trim_ascii().is_empty()
+    }
+
+    /// Whether an unquoted cell has spaces around it.
+    pub fn is_spaced(&self) -> bool {
+        (0..self.cells.len())
+            .flat_map(|index| self.cell(index))
+            .any(|(cell, is_quoted)| !is_quoted && cell != cell.trim_ascii())
     }
 
     fn wrong_width(&self, width: usize) -> Error {

@@ -17,6 +17,8 @@ pub(super) struct Dialect {
     /// Titles, blank lines and the header.
     pub rows_before_data: usize,
     pub has_header: bool,
+    /// Whether the spaces around cells are padding, as they are if the header has some.
+    pub trims: bool,
     /// One for each column; empty if there is no header.
     pub names: Vec<String>,
 }
@@ -25,8 +27,11 @@ pub(super) struct Dialect {
 struct Sample {
     delimiter: u8,
     rows: Vec<Vec<String>>,
-    /// The commonest number of cells.
+    /// For each row, whether a cell has spaces around it.
+    spaced: Vec<bool>,
+    /// The commonest number of cells, without the last columns if they are all empty, and with them.
     width: usize,
+    padded_width: usize,
 }
 
 fn filled(row: &[String]) -> usize {
@@ -37,23 +42,32 @@ fn is_blank(row: &[String]) -> bool {
     row.len() == 1 && filled(row) == 0
 }
 
+fn commonest_width(rows: &[Vec<String>]) -> usize {
+    let widths: Vec<_> = rows.iter().filter(|row| !is_blank(row)).map(Vec::len).collect();
+    widths.iter().copied().max_by_key(|&width| widths.iter().filter(|&&other| other == width).count()).unwrap_or(1)
+}
+
 impl Sample {
-    fn take(object: &Object, options: &Options, delimiter: u8) -> Result<Self> {
+    /// At least the `expected` number of columns are kept, even if empty.
+    fn take(object: &Object, options: &Options, delimiter: u8, expected: Option<usize>) -> Result<Self> {
         let mut records = Records::open(object, options, delimiter)?;
         for _ in 0..options.skip_rows.unwrap_or(0) {
             if !records.advance()? {
                 break;
             }
         }
-        let (mut rows, mut bytes) = (Vec::new(), 0);
+        let (mut rows, mut spaced, mut bytes) = (Vec::new(), Vec::new(), 0);
         while rows.len() < SAMPLE_ROWS && bytes < BATCH_BYTES && records.advance()? {
             let row = records.to_strings()?;
             bytes += row.iter().map(String::len).sum::<usize>();
             rows.push(row);
+            spaced.push(records.is_spaced());
         }
-        let widths: Vec<_> = rows.iter().filter(|row| !is_blank(row)).map(Vec::len).collect();
-        let width = widths.iter().copied().max_by_key(|&width| widths.iter().filter(|&&other| other == width).count());
-        Ok(Self { delimiter, width: width.unwrap_or(1), rows })
+        let padded_width = commonest_width(&rows);
+        let last_filled = rows.iter().filter_map(|row| row.iter().rposition(|cell| !cell.trim().is_empty())).max();
+        let kept = expected.unwrap_or(1).max(last_filled.map_or(1, |last| last + 1));
+        rows.iter_mut().for_each(|row| row.truncate(kept));
+        Ok(Self { delimiter, width: commonest_width(&rows), padded_width, rows, spaced })
     }
 
     /// The rows at the top that could be a title: those with one cell at most, or with too few.
@@ -66,19 +80,27 @@ impl Sample {
 
     /// Whether the delimiter gives several columns, and as many in every row below the title.
     fn is_regular(&self) -> bool {
-        self.width > 1 && self.rows[self.title_rows()..].iter().all(|row| row.len() == self.width || is_blank(row))
+        self.padded_width > 1
+            && self.rows[self.title_rows()..].iter().all(|row| row.len() == self.width || is_blank(row))
     }
 
     /// Whether a row names the targets: all of them, or in a file whose columns may differ, some.
     fn names_targets(&self, index: usize, targets: &[Target], options: &Options) -> bool {
-        let is_named = |target: &&Target| self.rows[index].iter().any(|cell| is_same_name(cell, &target.name));
+        // After a space, a quote is not yet known to be one.
+        let is_named = |target: &&Target| {
+            let is_name = |cell: &str| is_same_name(cell, &target.name);
+            self.rows[index]
+                .iter()
+                .any(|cell| is_name(cell) || is_name(cell.trim().trim_matches(char::from(options.quote()))))
+        };
         let needed = if options.match_by == Some(MatchBy::Name) { 1 } else { targets.len().max(1) };
         targets.iter().filter(is_named).count() >= needed
     }
 
     /// Whether a row is words above other things. `None` if all is text, so that nothing tells names from values.
-    fn stands_out(&self, index: usize) -> Option<bool> {
-        let is_value = |cell: &String| !matches!(type_of_cell(cell), SqlType::Text | SqlType::Unknown);
+    fn stands_out(&self, index: usize, options: &Options) -> Option<bool> {
+        let is_value =
+            |cell: &String| !matches!(options.notation.type_of(cell, type_of_cell), SqlType::Text | SqlType::Unknown);
         let row = &self.rows[index];
         if row.iter().any(is_value) || filled(row) == 0 {
             return Some(false);
@@ -98,33 +120,46 @@ fn ambiguous(object: &Object, reason: &str, hint: &str) -> Error {
 
 impl Dialect {
     pub fn detect(object: &Object, options: &Options, targets: &[Target]) -> Result<Self> {
-        let sample = choose_delimiter(object, options, targets)?;
+        let expected = Some(targets.len()).filter(|&width| width > 0 && options.match_by != Some(MatchBy::Name));
+        let sample = choose_delimiter(object, options, expected)?;
         let header = find_header(object, &sample, options, targets)?;
+        if options.trim.is_none() && header.is_some_and(|index| sample.spaced[index]) {
+            let mut trimming = options.clone();
+            trimming.trim = Some(true);
+            return Self::detect(object, &trimming, targets);
+        }
         let skipped = options.skip_rows.unwrap_or(0);
         let is_empty = sample.rows.iter().all(|row| is_blank(row));
         let names = match header {
             Some(index) => sample.rows[index].iter().map(|name| name.trim().to_owned()).collect(),
-            None => vec![String::new(); if is_empty { targets.len() } else { sample.width }],
+            None if is_empty => vec![String::new(); targets.len()],
+            // Without a header, nothing says that an empty column is not one.
+            None => vec![String::new(); expected.map_or(sample.padded_width, |_| sample.width)],
         };
         let rows_before_data = skipped + header.map_or(0, |index| index + 1);
-        Ok(Self { delimiter: sample.delimiter, rows_before_data, has_header: header.is_some(), names })
+        Ok(Self {
+            delimiter: sample.delimiter,
+            rows_before_data,
+            has_header: header.is_some(),
+            trims: options.trim == Some(true),
+            names,
+        })
     }
 }
 
-fn choose_delimiter(object: &Object, options: &Options, targets: &[Target]) -> Result<Sample> {
+fn choose_delimiter(object: &Object, options: &Options, expected: Option<usize>) -> Result<Sample> {
     if let Some(delimiter) = options.delimiter_of(&object.url) {
-        return Sample::take(object, options, delimiter);
+        return Sample::take(object, options, delimiter, expected);
     }
-    let expected = Some(targets.len()).filter(|&width| width > 0 && options.match_by != Some(MatchBy::Name));
     let fits = |sample: &Sample| sample.is_regular() && expected.is_none_or(|width| width == sample.width);
-    let commas = Sample::take(object, options, b',');
+    let commas = Sample::take(object, options, b',', expected);
     // What PostgreSQL would read is read as PostgreSQL would.
     if expected == Some(1) || expected.is_some() && commas.as_ref().is_ok_and(|it| fits(it) && it.title_rows() == 0) {
         return commas;
     } else if let Err(Error::File { fault: Fault::Limit | Fault::Damaged, .. } | Error::Interrupted) = commas {
         return commas;
     }
-    let others = DELIMITERS[1..].iter().flat_map(|&delimiter| Sample::take(object, options, delimiter));
+    let others = DELIMITERS[1..].iter().flat_map(|&delimiter| Sample::take(object, options, delimiter, expected));
     let mut candidates: Vec<_> = others.filter(fits).collect();
     match commas {
         Ok(commas) if fits(&commas) => candidates.push(commas),
@@ -160,11 +195,13 @@ fn find_header(object: &Object, sample: &Sample, options: &Options, targets: &[T
     if options.header == Some(true) || options.match_by == Some(MatchBy::Name) {
         // Only the row below it tells a title from a header that lacks some names.
         let is_bare = || sample.rows[..below_title].iter().all(|row| filled(row) <= 1);
-        let has_title = sample.stands_out(below_title).unwrap_or_else(is_bare);
+        let has_title = sample.stands_out(below_title, options).unwrap_or_else(is_bare);
         let first = sample.rows[..below_title].iter().take_while(|row| is_blank(row)).count();
         return Ok(named.or(Some(if has_title { below_title } else { first })));
     } else if targets.is_empty() {
-        return sample.stands_out(below_title).map_or_else(undecided, |is_header| Ok(is_header.then_some(below_title)));
+        return sample
+            .stands_out(below_title, options)
+            .map_or_else(undecided, |is_header| Ok(is_header.then_some(below_title)));
     }
     match named {
         Some(_) if targets.iter().all(|target| target.shape == Shape::Text) => undecided(),

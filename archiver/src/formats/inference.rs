@@ -9,9 +9,10 @@ use arrow_schema::{DataType, Field};
 use chrono::{NaiveDate, NaiveTime};
 use serde_json::value::RawValue;
 
+use super::cells::is_digits;
 use super::matching::position_by_name;
 use super::meaning::Meaning;
-use super::{Format, MAX_COLUMNS, Source};
+use super::{Format, MAX_COLUMNS, Notation, Source};
 use crate::error::{Fault, Result};
 use crate::filter::Filter;
 use crate::read::ReadCounters;
@@ -58,7 +59,7 @@ impl SqlType {
             (Meaning::Seconds { .. }, _) | (_, Timestamp(..)) => Self::Timestamp,
             (Meaning::Char(length @ 1..), _) => Self::Char(length),
             (Meaning::Varchar(length @ 1..), _) => Self::Varchar(length),
-            (Meaning::CsvCell | Meaning::JsonCell, _) | (_, Null) => Self::Unknown,
+            (Meaning::CsvCell(_) | Meaning::JsonCell(_), _) | (_, Null) => Self::Unknown,
             (_, Boolean) => Self::Boolean,
             (_, Int8 | UInt8 | Int16) => Self::Smallint,
             (_, UInt16 | Int32) => Self::Integer,
@@ -120,13 +121,13 @@ pub(super) fn type_of_cell(cell: &str) -> SqlType {
     match cell.trim() {
         "" => SqlType::Unknown,
         word if ["true", "false", "t", "f"].iter().any(|listed| listed.eq_ignore_ascii_case(word)) => SqlType::Boolean,
+        "NaN" | "Infinity" | "-Infinity" => SqlType::Numeric(None),
         text => type_of_number(text).unwrap_or_else(|| type_of_string(text)),
     }
 }
 
 /// Leading zeros and plus signs belong to codes and telephone numbers.
 fn type_of_number(text: &str) -> Option<SqlType> {
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let (mantissa, exponent) = text.split_once(['e', 'E']).map_or((text, None), |(left, right)| (left, Some(right)));
     let unsigned = mantissa.strip_prefix('-').unwrap_or(mantissa);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
@@ -163,14 +164,14 @@ fn type_of_string(text: &str) -> SqlType {
     }
 }
 
-fn type_of_json(value: &str, is_element: bool) -> SqlType {
+fn type_of_json(value: &str, notation: Notation, is_element: bool) -> SqlType {
     match value.as_bytes()[0] {
         b'n' => SqlType::Unknown,
         b't' | b'f' => SqlType::Boolean,
-        b'"' => type_of_string(&value[1..value.len() - 1]),
+        b'"' => notation.type_of(&value[1..value.len() - 1], type_of_string),
         b'[' if !is_element => {
             let elements: Vec<&RawValue> = serde_json::from_str(value).unwrap_or_default();
-            let types = elements.iter().map(|element| type_of_json(element.get(), true));
+            let types = elements.iter().map(|element| type_of_json(element.get(), notation, true));
             match types.fold(SqlType::Unknown, |all, one| all.widen(one, &SqlType::Jsonb)) {
                 SqlType::Jsonb => SqlType::Jsonb,
                 element => SqlType::Array(Box::new(element)),
@@ -200,7 +201,7 @@ pub(super) fn column_names(source: &Source) -> Vec<String> {
 }
 
 /// Adds a file's columns to those of the files before it. Gives whether it has names for them.
-pub fn infer_columns(source: Source, columns: &mut Vec<(String, SqlType)>) -> Result<bool> {
+pub fn infer_columns(source: Source, notation: Notation, columns: &mut Vec<(String, SqlType)>) -> Result<bool> {
     if source.fields().len() > MAX_COLUMNS {
         return Err(source.object.refuse(Fault::Limit, format_args!("it has more than {MAX_COLUMNS} columns")));
     }
@@ -211,8 +212,10 @@ pub fn infer_columns(source: Source, columns: &mut Vec<(String, SqlType)>) -> Re
     for part in source.parts(&Filter::All(Vec::new()), &ReadCounters::default()).into_iter().filter(|_| is_text) {
         for rows in part.read((0..types.len()).collect()) {
             for (cells, so_far) in rows?.columns.iter().zip(&mut types).filter(|(_, so_far)| **so_far != otherwise) {
-                let of =
-                    |cell| if source.format == Format::Json { type_of_json(cell, false) } else { type_of_cell(cell) };
+                let of = |cell| match source.format {
+                    Format::Json => type_of_json(cell, notation, false),
+                    _ => notation.type_of(cell, type_of_cell),
+                };
                 let seen = cells.as_string_view().iter().flatten().map(of);
                 *so_far = seen.fold(so_far.clone(), |all, one| all.widen(one, &otherwise));
             }

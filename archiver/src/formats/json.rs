@@ -1,4 +1,4 @@
-//! Reads newline-delimited JSON: an object on each line, whose values are kept as they were written.
+//! Reads JSON: an object on each line, or one array of objects. Their values are kept as they were written.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use super::meaning::Meaning;
 use super::source::{Batches, Failure, Reader, too_large};
 use super::text::{self, Text, malformed, not_utf8};
 use super::{MAX_COLUMNS, MAX_ROW_BYTES, Options};
-use crate::error::{Fault, Result};
+use crate::error::{Error, Fault, Result};
 use crate::store::Object;
 
 pub(super) struct File {
@@ -37,7 +37,7 @@ impl File {
                 }
             }
         }
-        let fields = names.iter().map(|name| Meaning::JsonCell.cells(name)).collect();
+        let fields = names.iter().map(|name| Meaning::JsonCell(options.notation).cells(name)).collect();
         Ok(Self { object: object.clone(), options: options.clone(), fields })
     }
 }
@@ -80,38 +80,98 @@ struct Lines {
     object: Object,
     input: Text,
     line: Vec<u8>,
+    /// Of the line on which the object starts.
     number: u64,
+    has_lines: bool,
+    /// Inside an array: the line breaks so far, and whether it has ended.
+    array: Option<(u64, bool)>,
 }
 
 impl Lines {
     fn open(object: &Object, options: &Options) -> Result<Self> {
-        Ok(Self { object: object.clone(), input: text::open(object, options)?, line: Vec::new(), number: 0 })
+        Ok(Self {
+            object: object.clone(),
+            input: text::open(object, options)?,
+            line: Vec::new(),
+            number: 0,
+            has_lines: false,
+            array: None,
+        })
     }
 
-    /// Moves to the next line that is not blank, if there is one.
+    /// Moves to the next object, if there is one.
     fn advance(&mut self) -> Result<bool> {
-        loop {
+        while self.array.is_none() {
             self.line.clear();
             self.number += 1;
+            if !self.has_lines && self.input.fill_buf()?.starts_with(b"[") {
+                self.input.consume(1);
+                self.array = Some((self.number - 1, false));
+                break;
+            }
             match self.input.by_ref().take(MAX_ROW_BYTES as u64).read_until(b'\n', &mut self.line)? {
                 0 => return Ok(false),
-                MAX_ROW_BYTES => {
-                    return Err(too_large(&self.object, format_args!("line {}", self.number), MAX_ROW_BYTES as u64));
-                }
+                MAX_ROW_BYTES => return Err(self.too_long()),
                 _ if self.line.trim_ascii().is_empty() => {}
-                _ => return Ok(true),
+                _ => {
+                    self.has_lines = true;
+                    return Ok(true);
+                }
             }
         }
+        self.advance_in_array()
+    }
+
+    /// Only finds where an element ends. Parsing it checks the rest.
+    fn advance_in_array(&mut self) -> Result<bool> {
+        let Some((breaks, has_ended)) = &mut self.array else { return Ok(false) };
+        let (mut depth, mut is_in_string, mut is_escaped) = (0u32, false, false);
+        self.line.clear();
+        for byte in self.input.by_ref().bytes() {
+            let byte = byte?;
+            *breaks += u64::from(byte == b'\n');
+            if self.line.is_empty() {
+                self.number = *breaks + 1;
+            }
+            match byte {
+                _ if self.line.is_empty() && byte.is_ascii_whitespace() => continue,
+                _ if *has_ended => {
+                    return Err(not_an_object(&self.object, self.number, "goes on after the array has ended"));
+                }
+                _ if self.line.len() == MAX_ROW_BYTES => return Err(self.too_long()),
+                _ if is_escaped => is_escaped = false,
+                b'"' => is_in_string = !is_in_string,
+                _ if is_in_string => is_escaped = byte == b'\\',
+                b',' | b']' if depth == 0 => {
+                    *has_ended = byte == b']';
+                    if self.line.is_empty() { continue } else { return Ok(true) }
+                }
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            self.line.push(byte);
+        }
+        if *has_ended { Ok(false) } else { Err(self.object.damaged("its array is never closed")) }
+    }
+
+    fn too_long(&self) -> Error {
+        too_large(&self.object, format_args!("line {}", self.number), MAX_ROW_BYTES as u64)
     }
 
     fn members(&self) -> Result<Vec<(Cow<'_, str>, &RawValue)>> {
         let line = str::from_utf8(&self.line).map_err(|_| not_utf8(&self.object, self.number))?;
-        members(line).map_err(|error| {
+        members(line.trim_ascii_end()).map_err(|error| {
             let reason = format!("is not a whole JSON object, as character {} shows", error.column().max(1));
-            malformed(&self.object, self.number, reason)
-                .with_hint("Each line must hold one object. `jq -c '.[]'` turns an array into such lines.")
+            not_an_object(&self.object, self.number + error.line().saturating_sub(1) as u64, &reason)
         })
     }
+}
+
+fn not_an_object(object: &Object, line: u64, reason: &str) -> Error {
+    malformed(object, line, reason).with_hint(
+        "The file must hold one object on each line, or one array of objects. `jq -c .` puts each object on a line.",
+    )
 }
 
 /// The keys and values of an object, in their order.

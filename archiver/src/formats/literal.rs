@@ -19,7 +19,7 @@ use super::matching::position_by_name;
 use super::meaning::{Meaning, children};
 use super::printing::{self, quote_json};
 use super::source::Failure;
-use super::{bson, json};
+use super::{Notation, bson, json};
 
 /// Why a value has no text for the type.
 pub type Unfit = Failure;
@@ -94,18 +94,19 @@ impl Literals {
         }
         let start = text.len();
         match (self.meaning, self.array.data_type(), shape) {
-            (Meaning::JsonCell, ..) => return from_json(self.string(row).unwrap_or_default(), shape, 0, text),
+            (Meaning::JsonCell(notation), ..) => {
+                return from_json(self.string(row).unwrap_or_default(), shape, notation, 0, text);
+            }
             // Programs that quote every cell have no other way to write a missing number.
-            (
-                Meaning::CsvCell,
-                _,
-                Shape::Boolean | Shape::Integer | Shape::Number(_) | Shape::Date | Shape::Time(_),
-            ) if self.string(row) == Some("") => {
+            (Meaning::CsvCell(_), ..)
+                if shape.is_never_empty() && self.string(row).is_some_and(|it| it.trim_ascii().is_empty()) =>
+            {
                 return Ok(false);
             }
-            (Meaning::CsvCell, ..) | (_, _, Shape::Json) if let Some(string) = self.string(row) => {
-                text.push_str(string)
+            (Meaning::CsvCell(notation), ..) if let Some(cell) = self.string(row) => {
+                push_cell(cell, shape, notation, text)?
             }
+            (_, _, Shape::Json) if let Some(string) = self.string(row) => text.push_str(string),
             (_, _, Shape::Json) | (Meaning::Bson | Meaning::Variant, ..) => self.write_json(row, text)?,
             (_, DataType::Union(..), _) => {
                 let (member, row) = self.member(row)?;
@@ -289,24 +290,40 @@ impl Literals {
 }
 
 impl Shape {
+    /// Whether the type has no value whose text is empty, so that an empty cell of CSV can only be NULL.
+    pub fn is_never_empty(&self) -> bool {
+        !matches!(self, Self::Text | Self::Bytes)
+    }
+
     /// Whether a list is one value of this type, rather than another dimension of an array of it.
     fn takes_lists(&self) -> bool {
         matches!(self, Self::Json | Self::Vector | Self::Array(..))
     }
 }
 
-fn from_json(value: &str, shape: &Shape, dimensions: usize, text: &mut String) -> Result<bool, Unfit> {
+fn push_cell(cell: &str, shape: &Shape, notation: Notation, text: &mut String) -> Result<(), Unfit> {
+    text.push_str(notation.standardize(shape, cell)?.as_deref().unwrap_or(cell));
+    Ok(())
+}
+
+fn from_json(
+    value: &str,
+    shape: &Shape,
+    notation: Notation,
+    dimensions: usize,
+    text: &mut String,
+) -> Result<bool, Unfit> {
     let start = text.len();
     match (value.as_bytes()[0], shape) {
         (b'n', _) => return Ok(false),
         (_, Shape::Json) => text.push_str(value),
-        (b'"', _) => text.push_str(&serde_json::from_str::<String>(value)?),
+        (b'"', _) => push_cell(&serde_json::from_str::<String>(value)?, shape, notation, text)?,
         (b'[', Shape::Array(..)) if dimensions == MAX_DIMENSIONS => return Err("its arrays nest too deeply".into()),
         (b'[', Shape::Array(element, comma)) => {
             join(['{', *comma, '}'], serde_json::from_str::<Vec<&RawValue>>(value)?, text, |item, text| {
                 match item.get().starts_with('[') && !element.takes_lists() {
-                    true => from_json(item.get(), shape, dimensions + 1, text).map(drop),
-                    false => write_quoted("NULL", text, |text| from_json(item.get(), element, 0, text)),
+                    true => from_json(item.get(), shape, notation, dimensions + 1, text).map(drop),
+                    false => write_quoted("NULL", text, |text| from_json(item.get(), element, notation, 0, text)),
                 }
             })?
         }
@@ -314,7 +331,7 @@ fn from_json(value: &str, shape: &Shape, dimensions: usize, text: &mut String) -
             let members = json::members(value)?;
             let keys = members.iter().map(|(key, _)| &**key);
             write_record(keys, attributes, text, |place, shape, text| {
-                from_json(members[place].1.get(), shape, 0, text)
+                from_json(members[place].1.get(), shape, notation, 0, text)
             })?;
         }
         _ => text.push_str(value),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize};
 
+use super::Notation;
+
 const KEY: &str = "coldfront.meaning";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -23,9 +25,9 @@ pub(super) enum Meaning {
     Char(u32),
     Varchar(u32),
     /// Text as PostgreSQL reads it, of any type.
-    CsvCell,
+    CsvCell(Notation),
     /// A JSON value, of any type.
-    JsonCell,
+    JsonCell(Notation),
 }
 
 impl Meaning {

@@ -6,6 +6,7 @@
 
 mod avro;
 mod bson;
+mod cells;
 mod csv;
 mod dialect;
 mod iceberg_table;
@@ -15,6 +16,7 @@ mod literal;
 mod matching;
 mod meaning;
 mod native;
+mod notation;
 mod options;
 mod orc;
 mod orc_lengths;
@@ -23,16 +25,19 @@ mod parquet;
 mod parquet_footer;
 mod printing;
 mod source;
+mod spelling;
 mod text;
 mod writer;
 
 pub use iceberg_table::IcebergTable;
 pub use inference::{SqlType, infer_columns};
-pub use literal::{Literals, Shape};
+pub use literal::{Literals, Shape, Unfit};
 pub use matching::{Matcher, Target};
-pub use native::Native;
-pub use options::{Compression, Format, MatchBy, Options};
+pub use native::{Conversion, Native};
+pub use notation::Notation;
+pub use options::{CSV_OPTIONS, Compression, FILE_OPTIONS, Format, MatchBy, Options, READING_OPTIONS};
 pub use source::{Part, Rows, Source, read_ahead};
+pub use spelling::Spelling;
 pub use text::decompressed;
 pub use writer::{CsvStyle, FileWriter, Sink};
 

@@ -2,6 +2,7 @@
 
 use encoding_rs::Encoding;
 
+use super::notation::{DateOrder, Notation};
 use crate::error::{Error, Fault, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,11 @@ const COMPRESSION_ENDINGS: &[(&str, Compression)] =
 const BOOLEANS: &[(&str, bool)] =
     &[("true", true), ("false", false), ("on", true), ("off", false), ("1", true), ("0", false)];
 
-const CSV_OPTIONS: &[&str] = &["header", "delimiter", "quote", "escape", "null", "skip_rows"];
+pub const FILE_OPTIONS: &[&str] = &["format", "compression", "match_by", "encoding", "date_order"];
+pub const CSV_OPTIONS: &[&str] =
+    &["header", "delimiter", "quote", "escape", "null", "skip_rows", "trim", "empty_rows", "decimal_mark"];
+/// Those of both lists that PostgreSQL lacks, and that an export has no use for.
+pub const READING_OPTIONS: &[&str] = &["match_by", "date_order", "skip_rows", "trim", "empty_rows", "decimal_mark"];
 
 /// `None` leaves the choice to the file's name or contents.
 #[derive(Debug, Clone, Default)]
@@ -72,6 +77,7 @@ pub struct Options {
     pub compression: Option<Compression>,
     pub match_by: Option<MatchBy>,
     pub encoding: Option<&'static Encoding>,
+    pub notation: Notation,
     pub header: Option<bool>,
     /// Whether the header must name the columns, in order.
     pub header_must_match: bool,
@@ -81,6 +87,10 @@ pub struct Options {
     pub null: String,
     /// The rows above the header.
     pub skip_rows: Option<usize>,
+    /// Whether spaces outside quotes are dropped around each cell.
+    pub trim: Option<bool>,
+    /// Whether a line of only delimiters is a row.
+    pub keeps_empty_rows: Option<bool>,
     csv_option: Option<String>,
 }
 
@@ -144,11 +154,17 @@ impl Options {
             "delimiter" => self.delimiter = Some(character(name, value)?),
             "quote" => self.quote = Some(character(name, value)?),
             "escape" => self.escape = Some(character(name, value)?),
+            "date_order" => {
+                self.notation.date_order =
+                    Some(choose(name, value, &[("DMY", DateOrder::DayFirst), ("MDY", DateOrder::MonthFirst)])?);
+            }
+            "decimal_mark" => self.notation.has_decimal_comma = choose(name, value, &[(".", false), (",", true)])?,
+            "trim" => self.trim = Some(Self::boolean(name, value)?),
+            "empty_rows" => self.keeps_empty_rows = Some(choose(name, value, &[("keep", true), ("skip", false)])?),
             "null" => self.null = value.to_owned(),
             "skip_rows" => self.skip_rows = Some(value.parse().map_err(|_| cannot_be())?),
             _ => {
-                let hint =
-                    format!("The options are format, compression, match_by, encoding, {}.", CSV_OPTIONS.join(", "));
+                let hint = format!("The options are {}.", [FILE_OPTIONS, CSV_OPTIONS].concat().join(", "));
                 return Err(invalid(format!("option \"{name}\" is not recognized")).with_hint(hint));
             }
         }

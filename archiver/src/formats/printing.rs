@@ -36,7 +36,7 @@ pub(super) fn decimal(unscaled: impl std::fmt::Display, scale: i8, text: &mut St
     write!(text, "{}{whole}.{fraction}", if signed.starts_with('-') { "-" } else { "" })
 }
 
-fn microseconds(nanoseconds: i128) -> i128 {
+pub(super) fn microseconds(nanoseconds: i128) -> i128 {
     (nanoseconds + 500).div_euclid(1000)
 }
 

@@ -34,6 +34,11 @@ pub(super) trait Reader: Send + Sync {
     /// Reads columns, given in ascending order.
     fn read(&self, part: usize, columns: &[usize]) -> Result<Batches, Failure>;
 
+    /// The lines of only delimiters that reading has passed over so far.
+    fn empty_rows_skipped(&self) -> u64 {
+        0
+    }
+
     /// Whether a part may have rows for a filter whose field ids are positions in `fields`.
     fn may_match(&self, _part: usize, _filter: &Filter) -> bool {
         true
@@ -108,6 +113,10 @@ impl Source {
 
     pub fn fields(&self) -> &[FieldRef] {
         self.reader.fields()
+    }
+
+    pub fn empty_rows_skipped(&self) -> u64 {
+        self.reader.empty_rows_skipped()
     }
 
     /// The parts that may have rows for a filter whose field ids are positions in [`Self::fields`].

@@ -15,7 +15,7 @@ use parquet::file::properties::WriterProperties;
 
 use super::options::invalid;
 use super::text::snappy_is_for_parquet;
-use super::{Compression, Options};
+use super::{Compression, Options, Shape};
 use crate::error::{Error, Result};
 use crate::store::{Store, Upload};
 use crate::threads::{Inbox, Stage};
@@ -146,6 +146,8 @@ pub struct CsvStyle {
     quote: u8,
     escape: u8,
     null: Vec<u8>,
+    /// The column whose cell is quoted in a row of NULLs, which below a header would be taken for a blank line.
+    null_row_mark: Option<usize>,
 }
 
 impl CsvStyle {
@@ -154,14 +156,35 @@ impl CsvStyle {
         if options.null.bytes().any(|byte| [delimiter, quote, b'\n', b'\r'].contains(&byte)) {
             return Err(invalid("option \"null\" must not hold the delimiter, the quote or a line break".into()));
         }
-        Ok(Self { delimiter, quote, escape: options.escape.unwrap_or(quote), null: options.null.clone().into() })
+        Ok(Self {
+            delimiter,
+            quote,
+            escape: options.escape.unwrap_or(quote),
+            null: options.null.clone().into(),
+            null_row_mark: None,
+        })
+    }
+
+    /// A name with spaces around it is quoted, or they would be taken for padding.
+    pub fn write_header<'a>(
+        &mut self,
+        mut columns: impl Iterator<Item = (&'a str, &'a Shape)> + Clone,
+        text: &mut Vec<u8>,
+    ) {
+        self.write_row(columns.clone().map(|(name, _)| (Some(name.as_bytes()), name != name.trim())), text);
+        self.null_row_mark = columns.position(|(_, shape)| shape.is_never_empty()).filter(|_| self.null.is_empty());
     }
 
     /// Takes each cell with whether to quote it in any case.
     pub fn write_row<'a>(&self, cells: impl Iterator<Item = (Option<&'a [u8]>, bool)>, text: &mut Vec<u8>) {
+        let (start, mut has_value) = (text.len(), false);
         for (index, (cell, always_quote)) in cells.enumerate() {
             text.extend((index > 0).then_some(self.delimiter));
+            has_value |= cell.is_some();
             self.write_cell(cell, always_quote, text);
+        }
+        if let Some(column) = self.null_row_mark.filter(|_| !has_value) {
+            text.splice(start + column..start + column, [self.quote; 2]);
         }
         text.push(b'\n');
     }

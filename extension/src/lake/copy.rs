@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Seek};
 use std::sync::Arc;
 
-use coldfront_archiver::formats::{Compression, Format, Options, Sink, decompressed};
+use coldfront_archiver::formats::{Compression, Format, Options, READING_OPTIONS, Sink, decompressed};
 use coldfront_archiver::{FileUrl, Object};
 
 use super::access::Access;
@@ -18,7 +18,6 @@ use crate::pg::slot::Values;
 use crate::pg::{client_copy, heap, record};
 
 const OWN_FORMATS: &[&str] = &["parquet", "json", "orc", "avro", "iceberg"];
-const OWN_OPTIONS: &[&str] = &["compression", "match_by", "skip_rows"];
 
 /// With one of these, a CSV file is only unpacked, and PostgreSQL parses it.
 const PARSER_OPTIONS: &[&str] =
@@ -29,7 +28,7 @@ const CLIENT: &str = "STDIN";
 pub fn is_ours(file: Option<&str>, settings: &[Setting]) -> bool {
     let is_own = |setting: &Setting| match setting.name.as_str() {
         "format" => OWN_FORMATS.iter().any(|format| format.eq_ignore_ascii_case(&setting.value)),
-        name => OWN_OPTIONS.contains(&name),
+        name => name == "compression" || READING_OPTIONS.contains(&name),
     };
     (file.is_some_and(FileUrl::is_url) || settings.iter().any(is_own)) && record::find_relation(c"policy").is_some()
 }

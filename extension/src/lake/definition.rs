@@ -1,6 +1,6 @@
 //! Completes `CREATE TABLE ... WITH (load_from = ...)`, `definition_from` and `CREATE FOREIGN TABLE` from their files.
 
-use coldfront_archiver::formats::SqlType;
+use coldfront_archiver::formats::{CSV_OPTIONS, FILE_OPTIONS, SqlType};
 use pgrx::pg_sys::CopyStmt;
 
 use super::access::Access;
@@ -12,8 +12,6 @@ use crate::pg::error::{Error, Result};
 use crate::pg::{names, record, spi, transaction};
 
 const SOURCES: [&str; 2] = ["load_from", "definition_from"];
-const FILE_OPTIONS: &[&str] =
-    &["format", "compression", "match_by", "encoding", "header", "delimiter", "quote", "escape", "null", "skip_rows"];
 
 /// What a composite type's name has room for beside its hash.
 const NAME_BYTES: usize = 40;
@@ -42,7 +40,7 @@ pub fn complete(mut table: NewTable) -> Result<Option<*mut CopyStmt>> {
     }
 
     let mut take = |names: &[&str]| settings.extract_if(.., |it| names.contains(&it.name.as_str())).collect::<Vec<_>>();
-    let (sources, mut for_files) = (take(&SOURCES), take(FILE_OPTIONS));
+    let (sources, mut for_files) = (take(&SOURCES), take(&[FILE_OPTIONS, CSV_OPTIONS].concat()));
     let [source] = &sources[..] else {
         return Err(Error::invalid_parameter("give one of load_from and definition_from, once"));
     };

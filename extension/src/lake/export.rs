@@ -4,7 +4,9 @@
 //! Dates, times and floats are written in one form, whatever the session's settings.
 
 use arrow_schema::extension::Json;
-use coldfront_archiver::formats::{Compression, CsvStyle, FileWriter, Format, MAX_ROW_BYTES, Options, Shape, Sink};
+use coldfront_archiver::formats::{
+    Compression, CsvStyle, FileWriter, Format, MAX_ROW_BYTES, Options, READING_OPTIONS, Shape, Sink,
+};
 use pgrx::pg_sys::{Datum, Oid};
 
 use crate::pg::copy::RowSink;
@@ -56,9 +58,12 @@ impl Exporter {
         let (writer, encoding) = match format {
             Format::Json => (for_text(sink)?, Encoding::Json),
             Format::Csv => {
-                let style = CsvStyle::new(options, url)?;
+                let mut style = CsvStyle::new(options, url)?;
                 if options.header == Some(true) {
-                    style.write_row(columns.iter().map(|column| (Some(column.name.as_bytes()), false)), &mut text);
+                    style.write_header(
+                        printers.iter().map(|(name, printer)| (name.as_str(), &printer.shape)),
+                        &mut text,
+                    );
                 }
                 (for_text(sink)?, Encoding::Csv(style, always_quoted(&columns, settings)?))
             }
@@ -142,7 +147,7 @@ impl RowSink for Exporter {
 
 fn check(format: Format, columns: &[Column], options: &Options, settings: &[Setting]) -> Result<()> {
     let is_misplaced = |setting: &&Setting| match setting.name.as_str() {
-        "match_by" | "skip_rows" => true,
+        name if READING_OPTIONS.contains(&name) => true,
         "header" => options.header_must_match,
         "encoding" => !options.is_utf8(),
         name => name == "force_quote" && format != Format::Csv,

@@ -120,7 +120,8 @@ impl Files {
         let (mut inferred, mut options) = (Inferred { columns: Vec::new(), header: None }, self.options.clone());
         for object in found {
             let known = inferred.columns.len();
-            let has_names = infer_columns(Source::open(object.clone(), &options, &[])?, &mut inferred.columns)?;
+            let has_names =
+                infer_columns(Source::open(object.clone(), &options, &[])?, options.notation, &mut inferred.columns)?;
             // The first file that is not empty decides for all.
             if options.format_of(&object.url)? == Format::Csv && known == 0 && !inferred.columns.is_empty() {
                 (inferred.header, options.header) = (Some(has_names), Some(has_names));

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow_buffer::BooleanBuffer;
-use coldfront_archiver::formats::{Literals, Native, Part, Rows, Shape, Target, read_ahead};
+use coldfront_archiver::formats::{Literals, Native, Part, Rows, Shape, Spelling, Target, Unfit, read_ahead};
 use coldfront_archiver::{FieldId, Filter, ReadCounters};
+use pgrx::PgLogLevel;
 use pgrx::pg_sys::Datum;
 
 use super::files::{Files, OpenFile};
@@ -151,6 +152,10 @@ impl FileRows {
         (self.waiting, self.scanning, self.current, self.pending) = (files.into(), Some(scanning), None, 0..0);
     }
 
+    pub fn is_scan(&self) -> bool {
+        self.scanning.is_some()
+    }
+
     /// The next row, in the current memory context.
     pub fn next_row(&mut self) -> Result<Option<Values<'_>>> {
         let row = loop {
@@ -195,6 +200,15 @@ impl FileRows {
                 return self.bind(rows?).map(|()| true);
             }
             let Some(part) = current.parts.pop_front() else {
+                if let (count @ 1.., None) = (current.file.source.empty_rows_skipped(), &self.scanning) {
+                    let message = format!(
+                        "rows without any value that were skipped in \"{}\": {count}",
+                        current.file.source.url()
+                    );
+                    Error::new(SqlState::ERRCODE_SUCCESSFUL_COMPLETION, message)
+                        .hint("To load them as NULLs, set the option \"empty_rows\" to 'keep'.")
+                        .report_as(PgLogLevel::NOTICE);
+                }
                 self.current = None;
                 continue;
             };
@@ -229,8 +243,12 @@ impl FileRows {
                 continue;
             };
             let field = &file.source.fields()[place];
-            let native = self.layout.natives[reader.position].as_ref().filter(|(native, _)| native.accepts(field));
-            reader.bound = match native.and_then(|(native, _)| native.convert(array)).zip(reader.decoder.as_mut()) {
+            // Respelling `jsonb` only to parse it again would be slower than its input function.
+            let native = self.layout.natives[reader.position].as_ref().filter(|(it, _)| it.spelling != Spelling::Jsonb);
+            reader.bound = match native
+                .and_then(|(native, _)| native.conversion_from(field)?.apply(array))
+                .zip(reader.decoder.as_mut())
+            {
                 Some((array, decoder)) => {
                     decoder.bind(&array);
                     converted.push((place as FieldId, array));
@@ -249,8 +267,11 @@ impl FileRows {
     }
 }
 
-fn unfit(reason: impl ToString) -> Error {
-    Error::new(SqlState::ERRCODE_DATA_EXCEPTION, reason.to_string().replace('\0', ""))
+fn unfit(reason: Unfit) -> Error {
+    match reason.downcast::<coldfront_archiver::Error>() {
+        Ok(explained) => (*explained).into(),
+        Err(reason) => Error::new(SqlState::ERRCODE_DATA_EXCEPTION, reason.to_string().replace('\0', "")),
+    }
 }
 
 impl Reader {

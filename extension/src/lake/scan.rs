@@ -1,4 +1,4 @@
-//! Scans a foreign table: as rows for PostgreSQL, or as Arrow batches for the engine.
+//! A foreign table's files, for `ColdFront Scan`: as rows for PostgreSQL, or as Arrow batches for the engine.
 //!
 //! The files are listed once, when the first row is wanted, so that a rescan sees the same ones.
 
@@ -7,33 +7,29 @@ use std::sync::atomic::Ordering;
 
 use arrow_array::{ArrayRef, StringViewArray, UInt32Array, new_null_array};
 use coldfront_archiver::ReadCounters;
-use coldfront_archiver::formats::{Native, Part};
+use coldfront_archiver::formats::{Conversion, Part};
 use pgrx::pg_sys::Oid;
 
-use super::files::Files;
 use super::rows::{FileRows, Layout, Scanning};
 use super::table::FileTable;
 use crate::cold::Condition;
 use crate::pg::datum;
 use crate::pg::error::{Result, check_for_interrupts};
-use crate::pg::expression::Prepared;
 use crate::pg::foreign::NameTest;
 use crate::pg::memory::Scratch;
 use crate::pg::relation::Relation;
 use crate::pg::slot::{RowBuffer, Values};
-use crate::scan::pruning::Pruning;
 
 pub struct TableScan {
     pub oid: Oid,
+    /// What the rows must pass, for the next start.
+    pub condition: Condition,
     table: FileTable,
     layout: Arc<Layout>,
-    wanted: Vec<i16>,
     width: usize,
-    pruning: Pruning<Prepared>,
     names: NameTest,
-    operands: Scratch,
     rows: Option<FileRows>,
-    is_started: bool,
+    memory: Scratch,
 }
 
 /// One part of a file, which any thread can read.
@@ -43,18 +39,18 @@ pub struct FileUnit {
 }
 
 enum UnitColumn {
-    Field(usize, Native),
+    Field(usize, Conversion),
     /// One value for every row.
     Constant(ArrayRef),
 }
 
-/// Some value does not fit its column. Only PostgreSQL's own scan can say which, and whether the query reads it.
+/// Only PostgreSQL's own scan can say whether the value fits its column, and whether the query reads it.
 #[derive(Debug)]
 pub struct Unfit;
 
 impl std::fmt::Display for Unfit {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("a file holds a value that does not fit its column")
+        formatter.write_str("a file holds a value that only PostgreSQL can judge")
     }
 }
 
@@ -63,33 +59,27 @@ impl std::error::Error for Unfit {}
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 impl TableScan {
-    /// Column 0 among the `wanted` stands for all.
-    pub fn new(relation: Relation, mut wanted: Vec<i16>, pruning: Pruning<Prepared>, names: NameTest) -> Result<Self> {
+    pub fn new(relation: Relation, names: NameTest) -> Result<Self> {
         let (table, columns) = (FileTable::of(relation)?, relation.columns());
-        if wanted.contains(&0) {
-            wanted = columns.iter().map(|column| column.number).collect();
-        }
         let layout = Arc::new(Layout::new(columns.iter().filter(|it| Some(it.number) != table.name_column).collect())?);
-        let (oid, width, operands) = (relation.oid(), columns.width(), Scratch::new(c"ColdFront operands"));
-        Ok(Self { oid, table, layout, wanted, width, pruning, names, operands, rows: None, is_started: false })
+        let (oid, width, memory) = (relation.oid(), columns.width(), Scratch::new(c"ColdFront row"));
+        Ok(Self { oid, condition: Condition::TRUE, table, layout, width, names, rows: None, memory })
     }
 
-    pub fn restart(&mut self) {
-        self.is_started = false;
-    }
-
-    fn rows(&mut self) -> Result<&mut FileRows> {
+    /// Column 0 among the `wanted` stands for all. They are the same at every call.
+    fn rows(&mut self, wanted: &[i16]) -> Result<&mut FileRows> {
         if self.rows.is_none() {
-            let (files, layout) = (self.table.files()?, Arc::clone(&self.layout));
-            self.rows = Some(FileRows::new(files, layout, &self.wanted, self.table.name_column, self.width)?);
+            let all: Vec<_> = (1..=self.width as i16).collect();
+            let (wanted, layout) = (if wanted.contains(&0) { &all } else { wanted }, Arc::clone(&self.layout));
+            self.rows = Some(FileRows::new(self.table.files()?, layout, wanted, self.table.name_column, self.width)?);
         }
         Ok(self.rows.as_mut().expect("it was just made"))
     }
 
-    /// The files whose names pass, and the condition on their rows, for the current parameters.
-    fn choose(&mut self, counters: &ReadCounters) -> Result<(Vec<usize>, Condition)> {
-        self.rows()?;
-        let Files { urls, .. } = &self.rows.as_ref().expect("it was just made").files;
+    /// The files whose names pass, under the current parameters.
+    fn choose(&mut self, wanted: &[i16], counters: &ReadCounters) -> Result<Vec<usize>> {
+        self.rows(wanted)?;
+        let urls = &self.rows.as_ref().expect("it was just made").files.urls;
         let mut row = RowBuffer::new(self.width);
         let mut passes = |url: &str| {
             check_for_interrupts();
@@ -102,26 +92,31 @@ impl TableScan {
         };
         let chosen: Vec<_> = (0..urls.len()).filter(|&index| passes(&urls[index])).collect();
         counters.files_skipped.fetch_add((urls.len() - chosen.len()) as u64, Ordering::Relaxed);
-        self.operands.reset();
-        Ok((chosen, self.operands.run(|| self.pruning.evaluate())))
+        Ok(chosen)
     }
 
-    pub fn next_row(&mut self, counters: &Arc<ReadCounters>) -> Result<Option<Values<'_>>> {
-        if !self.is_started {
-            let (files, condition) = self.choose(counters)?;
-            self.rows()?.scan(files, Scanning { condition, counters: Arc::clone(counters) });
-            self.is_started = true;
-        }
-        self.rows()?.next_row()
+    /// Begins at the first row.
+    pub fn start(&mut self, wanted: &[i16], counters: &Arc<ReadCounters>) -> Result<()> {
+        let (files, condition) =
+            (self.choose(wanted, counters)?, std::mem::replace(&mut self.condition, Condition::TRUE));
+        self.rows(wanted)?.scan(files, Scanning { condition, counters: Arc::clone(counters) });
+        Ok(())
+    }
+
+    /// The values last until the next call. A scan that has not been started has no rows.
+    pub fn next_row(&mut self) -> Result<Option<Values<'_>>> {
+        let Some(rows) = self.rows.as_mut().filter(|rows| rows.is_scan()) else { return Ok(None) };
+        self.memory.reset();
+        self.memory.run(|| rows.next_row())
     }
 
     /// The units for these columns, in their stored form. `None` if some file holds one in a form that only PostgreSQL
     /// can convert.
     pub fn units(&mut self, numbers: &[i16], counters: &Arc<ReadCounters>) -> Result<Option<Vec<FileUnit>>> {
-        let ((chosen, condition), layout) = (self.choose(counters)?, Arc::clone(&self.layout));
+        let (chosen, layout) = (self.choose(&[], counters)?, Arc::clone(&self.layout));
         let mut units = Vec::new();
         for index in chosen {
-            let file = self.rows()?.files.open(index, &layout.targets, Some(counters))?;
+            let file = self.rows(&[])?.files.open(index, &layout.targets, Some(counters))?;
             let column = |number: &i16| {
                 let Some(position) = layout.position(*number) else {
                     return Some(UnitColumn::Constant(Arc::new(StringViewArray::from(vec![file.source.url()]))));
@@ -129,13 +124,13 @@ impl TableScan {
                 let (native, _) = layout.natives[position].as_ref()?;
                 match file.places[position] {
                     Some(place) => {
-                        native.accepts(&file.source.fields()[place]).then(|| UnitColumn::Field(place, native.clone()))
+                        native.conversion_from(&file.source.fields()[place]).map(|it| UnitColumn::Field(place, it))
                     }
                     None => Some(UnitColumn::Constant(new_null_array(&native.kind.arrow(), 1))),
                 }
             };
             let Some(columns) = numbers.iter().map(column).collect::<Option<Arc<[_]>>>() else { return Ok(None) };
-            let parts = file.source.parts(&layout.filter(&condition, &file), counters);
+            let parts = file.source.parts(&layout.filter(&self.condition, &file), counters);
             counters.files_read.fetch_add(1, Ordering::Relaxed);
             counters.row_groups_read.fetch_add(parts.len() as u64, Ordering::Relaxed);
             units.extend(parts.into_iter().map(|part| FileUnit { part, columns: Arc::clone(&columns) }));
@@ -160,8 +155,8 @@ impl FileUnit {
             let rows = rows?.without_deleted()?;
             let mut arrays = rows.columns.iter();
             let columns = self.columns.iter().map(|column| match column {
-                UnitColumn::Field(_, native) => {
-                    Ok(arrays.next().and_then(|array| native.convert(array)).ok_or(Unfit)?)
+                UnitColumn::Field(_, conversion) => {
+                    Ok(arrays.next().and_then(|array| conversion.apply(array)).ok_or(Unfit)?)
                 }
                 UnitColumn::Constant(value) => {
                     Ok(arrow_select::take::take(value, &UInt32Array::from_value(0, rows.count), None)?)

@@ -74,11 +74,6 @@ impl FileTable {
         self.options.format_of(&self.url).ok()
     }
 
-    /// Whether the files hold typed columns rather than text to parse.
-    pub fn has_typed_files(&self) -> bool {
-        self.format().is_some_and(|format| !matches!(format, Format::Csv | Format::Json))
-    }
-
     pub fn files(&self) -> Result<Files> {
         Files::find(Access::of(self.owner), &self.url, self.options.clone(), true)
     }

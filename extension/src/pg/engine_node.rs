@@ -316,13 +316,12 @@ impl Child {
         self.nodes().into_iter().filter_map(|node| unsafe { scan::scanned_leaf(node) }.transpose()).collect()
     }
 
-    /// Shows `visit` each scan of a foreign table that leaves its files to the engine.
+    /// Shows `visit` each scan of a foreign table, with its condition brought up to date.
     pub fn for_each_file_table(&self, mut visit: impl FnMut(&mut TableScan) -> Result<()>) -> Result<()> {
         // SAFETY: each node is running, and its scan is borrowed only for the visit.
-        self.nodes()
-            .into_iter()
-            .filter_map(|node| unsafe { super::foreign::scan_for_engine(node) })
-            .try_for_each(&mut visit)
+        let mut tables =
+            self.nodes().into_iter().filter_map(|node| unsafe { scan::scanned_file_table(node) }.transpose());
+        tables.try_for_each(|table| visit(table?))
     }
 
     fn nodes(&self) -> Vec<*mut pg_sys::PlanState> {

@@ -164,27 +164,21 @@ impl Path {
 
     pub fn is_cold_scan(self) -> bool {
         // SAFETY: the path is valid.
-        unsafe { scan::is_cold_scan(self.0) || super::foreign::is_engine_readable(self.1.0, self.0) }
+        unsafe { scan::is_cold_scan(self.0) }
     }
 
     /// A cold leaf's scan without its files. A delta is taken to be nearly empty.
     pub fn delta_only(self) -> Self {
         assert!(self.is_cold_scan());
         // SAFETY: checked above, and the copy is ours to change.
-        let delta = unsafe {
-            &mut *if scan::is_cold_scan(self.0) {
-                scan::delta_only(self.0)
-            } else {
-                super::foreign::without_rows(self.0)
-            }
-        };
+        let delta = unsafe { &mut *scan::delta_only(self.0) };
         (delta.rows, delta.total_cost) = (1.0, delta.startup_cost);
         Self(delta, self.1)
     }
 
     /// Leaves with a cold leaf's scan the reason why its query is not pushed down.
     pub fn note_refusal(self, reason: &str) {
-        if self.is_cold_scan() && self.info().type_ == NodeTag::T_CustomPath {
+        if self.is_cold_scan() {
             // SAFETY: such a path is a custom one, whose private list is only for this.
             unsafe { (*self.0.cast::<pg_sys::CustomPath>()).custom_private = list::of_text(reason) };
         }

@@ -1,4 +1,4 @@
-//! `Custom Scan (ColdFront Scan)`: how queries read a cold leaf.
+//! `Custom Scan (ColdFront Scan)`: how queries read a cold leaf, or a foreign table, which is like one without a delta.
 //!
 //! It decodes only the columns that are needed, and skips files, row groups and pages. It replaces
 //! every other way to scan the leaf, since its indexes cover only the delta.
@@ -6,12 +6,12 @@
 mod nearest;
 mod node;
 mod paths;
-pub mod pruning;
+mod pruning;
 mod reader;
 mod tier;
 
-pub use node::{explain_reads, scanned_leaf};
-pub use paths::{delta_only, is_cold_scan};
+pub use node::{explain_reads, scanned_file_table, scanned_leaf};
+pub use paths::{add_file_table_path, delta_only, is_cold_scan};
 
 const NAME: &std::ffi::CStr = c"ColdFront Scan";
 

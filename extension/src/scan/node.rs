@@ -12,9 +12,11 @@ use super::nearest::Searching;
 use super::pruning::{Analyzer, Pruning};
 use super::reader::{Claims, LeafReader};
 use crate::cold::Condition;
+use crate::lake::scan::TableScan;
 use crate::pg::error::{OrRaise, Result};
 use crate::pg::executor::ChildScan;
 use crate::pg::expression::{Expression, Prepared, columns_read};
+use crate::pg::foreign::NameTest;
 use crate::pg::memory::{SwitchedTo, tie_to_current_context, zeroed};
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
@@ -96,22 +98,47 @@ unsafe fn pruning(node: *mut CustomScanState, cell: &OnceCell<Pruning<Prepared>>
     Ok(cell.get().expect("just set"))
 }
 
-/// If the node is one of ours: its leaf, and what its quals say about the rows under the current
-/// parameters. The condition lasts until the node is rescanned or this is called again.
+/// If the node is one of ours and its reader is wanted: that reader, and what its quals say about the rows under the
+/// current parameters. The condition lasts until the node is rescanned or this is called again.
 ///
 /// # Safety
 /// `node` has begun and not ended, and outlives the results.
-pub unsafe fn scanned_leaf<'a>(node: *mut pg_sys::PlanState) -> Result<Option<(Relation<'a>, Condition)>> {
+unsafe fn scanned<'a>(
+    node: *mut pg_sys::PlanState,
+    is_wanted: fn(&LeafReader) -> bool,
+) -> Result<Option<(&'a mut LeafReader<'static>, Condition)>> {
     // SAFETY: the node's kind is checked first.
     unsafe {
         if !is_a(node.cast(), pg_sys::NodeTag::T_CustomScanState)
             || (*node.cast::<CustomScanState>()).methods != &raw const EXECUTION_METHODS
+            || !is_wanted(&state(node.cast()).reader)
         {
             return Ok(None);
         }
         let State { reader, pruning: cell, .. } = state(node.cast());
-        Ok(Some((reader.leaf, reader.condition(pruning(node.cast(), cell)?))))
+        let condition = reader.condition(pruning(node.cast(), cell)?);
+        Ok(Some((reader, condition)))
     }
+}
+
+/// # Safety
+/// As for [`scanned`].
+pub unsafe fn scanned_leaf<'a>(node: *mut pg_sys::PlanState) -> Result<Option<(Relation<'a>, Condition)>> {
+    // SAFETY: as the caller promised.
+    let found = unsafe { scanned(node, |reader| reader.foreign.is_none()) }?;
+    Ok(found.map(|(reader, condition)| (reader.leaf, condition)))
+}
+
+/// # Safety
+/// As for [`scanned`], and the scan is not borrowed elsewhere during `'a`.
+pub unsafe fn scanned_file_table<'a>(node: *mut pg_sys::PlanState) -> Result<Option<&'a mut TableScan>> {
+    // SAFETY: as the caller promised.
+    let found = unsafe { scanned(node, |reader| reader.foreign.is_some()) }?;
+    Ok(found.and_then(|(reader, condition)| {
+        let table = reader.foreign.as_deref_mut()?;
+        table.condition = condition;
+        Some(table)
+    }))
 }
 
 #[pg_guard]
@@ -140,7 +167,12 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut pg_
             (Relation::from_raw((*node).ss.ss_currentRelation), Snapshot::from_raw((*executor).es_snapshot));
         let search = search.map(|search| ChildScan::from_raw(search));
         let mut reader = LeafReader::new(leaf, snapshot, columns.collect(), search, plan.flags & DELTA_ONLY == 0);
-        reader.searching = Searching::of(node, leaf.columns()).or_raise();
+        if leaf.kind() == pg_sys::RELKIND_FOREIGN_TABLE {
+            reader.foreign =
+                Some(Box::new(TableScan::new(leaf, NameTest::new(node.cast(), plan.custom_exprs)).or_raise()));
+        } else {
+            reader.searching = Searching::of(node, leaf.columns()).or_raise();
+        }
         (*node.cast::<Node>()).state = tie_to_current_context(State { reader, pruning: OnceCell::new(), shared: None });
     }
 }

@@ -18,6 +18,8 @@ use crate::pg::relation::{LockMode, OpenRelation, Relation};
 const DECODING_COST: f64 = 0.8;
 /// Of finding the files and the tombstones, likewise.
 const OPENING_COST: f64 = 400.0;
+/// Of listing and opening a foreign table's files, likewise.
+const LISTING_COST: f64 = 40_000.0;
 
 static PREVIOUS: OnceLock<(pg_sys::set_rel_pathlist_hook_type, pg_sys::get_relation_info_hook_type)> = OnceLock::new();
 
@@ -108,6 +110,23 @@ unsafe extern "C-unwind" fn replace_paths(
             let path = (workers > 0).then(|| scan_path(root, relation, leaf.get(), unparameterized, workers));
             path.inspect(|path| pg_sys::add_partial_path(relation, path.cast()));
         }
+    }
+}
+
+/// Nothing is known of a foreign table's files yet, so the path counts on skipping none of their rows.
+///
+/// # Safety
+/// `relation` is being planned as a scan of `table`, a foreign table of ours.
+pub unsafe fn add_file_table_path(root: *mut PlannerInfo, relation: *mut RelOptInfo, table: Relation) {
+    // SAFETY: as the caller promised.
+    unsafe {
+        let parameters = pg_sys::get_baserel_parampathinfo(root, relation, (*relation).lateral_relids);
+        let custom = &mut *scan_path(root, relation, table, parameters, 0);
+        let per_row = 2.0 * pg_sys::cpu_tuple_cost + (*relation).baserestrictcost.per_tuple;
+        custom.flags &= !pg_sys::CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+        custom.path.startup_cost += LISTING_COST * pg_sys::cpu_operator_cost;
+        custom.path.total_cost = custom.path.startup_cost + (*relation).tuples * per_row;
+        pg_sys::add_path(relation, &raw mut custom.path);
     }
 }
 
@@ -291,7 +310,11 @@ unsafe extern "C-unwind" fn plan(
         (node.flags, node.custom_private, node.custom_plans) =
             ((*path).flags, (*path).custom_private, list::of_pointers(searches));
         node.methods = super::node::methods();
-        super::nearest::plan(root, relation, node);
+        if (*relation).fdwroutine.is_null() {
+            super::nearest::plan(root, relation, node);
+        } else {
+            node.custom_exprs = crate::pg::foreign::conditions_on_name(root, relation, clauses);
+        }
         &raw mut node.scan.plan
     }
 }

@@ -8,6 +8,7 @@ use coldfront_archiver::ReadCounters;
 use super::nearest::Searching;
 use super::pruning::Pruning;
 use crate::cold::{Condition, FileCursor, LeafFiles, tid_of};
+use crate::lake::scan::TableScan;
 use crate::pg::error::Result;
 use crate::pg::executor::ChildScan;
 use crate::pg::expression::Prepared;
@@ -15,8 +16,9 @@ use crate::pg::heap::HeapScan;
 use crate::pg::memory::Scratch;
 use crate::pg::predicate;
 use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::slot::{Slot, Values};
 use crate::pg::snapshot::Snapshot;
+use crate::pg::tid::Tid;
 
 /// What the processes of a parallel scan share. It starts as zeroes.
 #[repr(C)]
@@ -45,6 +47,8 @@ pub struct LeafReader<'a> {
     pub counters: Arc<ReadCounters>,
     pub claims: Option<&'a Claims>,
     pub searching: Option<Searching>,
+    /// For a foreign table, which has these files and nothing else.
+    pub foreign: Option<Box<TableScan>>,
     reads_files: bool,
     /// The columns that the plan reads: 0 for all, and negative for system columns.
     columns: Vec<i16>,
@@ -77,6 +81,7 @@ impl<'a> LeafReader<'a> {
             counters: Arc::default(),
             claims: None,
             searching: None,
+            foreign: None,
             reads_files,
             needs_tuples: columns.iter().any(is_in_header),
             columns,
@@ -103,7 +108,10 @@ impl<'a> LeafReader<'a> {
     /// Begins at the first row. `pruning` is asked for only if there are files.
     pub fn start<'p>(&mut self, pruning: impl FnOnce() -> Result<&'p Pruning<Prepared>>) -> Result<()> {
         self.phase = Phase::Files;
-        if self.files.is_none() {
+        if let Some(mut foreign) = self.foreign.take_if(|_| self.reads_files) {
+            foreign.condition = self.condition(pruning()?);
+            return self.foreign.insert(foreign).start(&self.columns, &self.counters);
+        } else if self.files.is_none() {
             let list = if self.reads_files { LeafFiles::for_scan(self.leaf, self.snapshot)? } else { None };
             let wanted = Some(self.columns.clone()).filter(|columns| !columns.contains(&0));
             self.files =
@@ -126,6 +134,13 @@ impl<'a> LeafReader<'a> {
     /// Stores the next row in `slot`, or empties it.
     #[inline]
     pub fn next(&mut self, forward: bool, slot: Slot) -> Result<()> {
+        if let Some(foreign) = &mut self.foreign {
+            slot.clear();
+            if let Some(values) = foreign.next_row()? {
+                store(slot, values, self.needs_tuples, self.leaf, Tid { block: u32::MAX, offset: 0 });
+            }
+            return Ok(());
+        }
         loop {
             if let Phase::Delta { is_ours } = self.phase {
                 if is_ours && self.next_in_delta(forward, slot) {
@@ -138,12 +153,7 @@ impl<'a> LeafReader<'a> {
             if let Some(Some(files)) = &mut self.files
                 && let Some((row, values)) = files.next(forward)?
             {
-                if self.needs_tuples {
-                    slot.store_tuple(values, self.leaf.oid(), tid_of(row));
-                } else {
-                    slot.store_values(values);
-                    slot.set_identity(self.leaf.oid(), tid_of(row));
-                }
+                store(slot, values, self.needs_tuples, self.leaf, tid_of(row));
                 return Ok(());
             } else if !forward {
                 break;
@@ -179,5 +189,15 @@ impl<'a> LeafReader<'a> {
     pub fn end(self) {
         self.sweep.into_iter().for_each(HeapScan::end);
         self.search.into_iter().for_each(ChildScan::end);
+    }
+}
+
+#[inline]
+fn store(slot: Slot, values: Values, as_tuple: bool, table: Relation, tid: Tid) {
+    if as_tuple {
+        slot.store_tuple(values, table.oid(), tid);
+    } else {
+        slot.store_values(values);
+        slot.set_identity(table.oid(), tid);
     }
 }

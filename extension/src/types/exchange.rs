@@ -3,7 +3,7 @@
 //! A user's file is not trusted as our own are: only forms in which every value is valid, or can be checked at once,
 //! are decoded directly. The rest go through the type's input function.
 
-use coldfront_archiver::formats::{Native, Shape};
+use coldfront_archiver::formats::{Native, Shape, Spelling};
 use pgrx::pg_sys::{self, Oid};
 
 use super::mapping::{Attribute, Form, StoredType, TypeOptions, declared_digits, type_info};
@@ -36,10 +36,17 @@ impl StoredType {
 pub fn native(type_oid: Oid, typmod: i32) -> Result<Option<Native>> {
     let stored = StoredType::of(type_oid, typmod, &TypeOptions::default())?;
     let keeps_microseconds = !(0..ALL_DIGITS).contains(&typmod);
+    let mut spelling = match &stored.form {
+        Form::Text if typmod >= 0 => Spelling::AtMost(typmod as usize - pg_sys::VARHDRSZ),
+        Form::Numeric if typmod < 0 => Spelling::Numeric,
+        Form::Verbatim if type_oid == pg_sys::JSONOID => Spelling::Json,
+        Form::Jsonb => Spelling::Jsonb,
+        _ => Spelling::Any,
+    };
     let range = match &stored.form {
         _ if is_domain(type_oid) => return Ok(None),
         Form::Boolean | Form::Integer | Form::Bigint | Form::Real | Form::Double | Form::Bytea | Form::Uuid => None,
-        Form::Text if typmod < 0 => None,
+        form if *form == Form::Text || spelling != Spelling::Any => None,
         &Form::Decimal { precision: precision @ 2.., scale }
             if declared_digits(typmod) == Some((precision.into(), scale.into())) =>
         {
@@ -50,12 +57,15 @@ pub fn native(type_oid: Oid, typmod: i32) -> Result<Option<Native>> {
         Form::Time if keeps_microseconds => Some(time::VALID_TIMES),
         Form::Timestamp | Form::Timestamptz if keeps_microseconds => Some(time::VALID_TIMESTAMPS),
         Form::Array(_) => match native(stored.info()?.element().expect("an array has elements"), typmod)? {
-            Some(element) => element.range,
-            None => return Ok(None),
+            Some(element) if !matches!(element.spelling, Spelling::Json | Spelling::Jsonb) => {
+                spelling = element.spelling;
+                element.range
+            }
+            _ => return Ok(None),
         },
         _ => return Ok(None),
     };
-    Ok(Some(Native { kind: stored.field("value", None, &mut 0).kind, range }))
+    Ok(Some(Native { kind: stored.field("value", None, &mut 0).kind, range, spelling }))
 }
 
 pub fn shape(type_oid: Oid, typmod: i32) -> Result<Shape> {

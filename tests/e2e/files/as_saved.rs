@@ -29,6 +29,11 @@ fn each_form_gives_the_clean_files_result() {
         ("title.csv", format!("Prices for May\n\n{CLEAN}")),
         ("padded title.csv", format!("Prices for May,,,\n,,,\n{CLEAN}")),
         ("title with a comma.csv", format!("Prices, May 2024\n{CLEAN}")),
+        ("empty rows.csv", format!("{},,,\n , , ,\n\"\",\"\",\"\",\"\"\n", CLEAN.replace("\n3", "\n,,,\n3"))),
+        ("trailing.csv", with_endings(",\n")),
+        ("trailing semicolons.csv", with_endings(",,\r\n").replace(',', ";")),
+        ("trailing in rows.csv", with_endings(",\n").replacen("zip,", "zip", 1)),
+        ("spaced.csv", with_endings("  \r\n").replace(',', " , ") + "  \r\n "),
         ("case.csv", CLEAN.replace("id,name,price", "ID, Name ,PRICE")),
         ("Crème brûlée [1] 100%/LIST.CSV", CLEAN.to_owned()),
     ];
@@ -75,10 +80,85 @@ fn what_is_ambiguous_names_the_option_to_set() {
     assert_eq!(lake.query("COPY pair FROM '@/f.csv' (match_by name); TABLE pair"), ["2|1"]);
     lake.put("f.csv", "made,today\nx,y\n3,4\n");
     assert_eq!(lake.query("TRUNCATE pair; COPY pair FROM '@/f.csv' (skip_rows 1, header); TABLE pair"), ["3|4"]);
-    lake.put("f.json", "[\n{\"a\": 1}\n]");
-    lake.error("COPY pair FROM '@/f.json'", BAD_FILE).mentions("line 1").mentions("one object");
+    for (contents, reason) in [("{\n\"a\": 1\n}", "line 1"), ("[{\"a\": 1},\n2]", "line 2"), ("[]\n[]", "line 2")] {
+        lake.put("f.json", contents);
+        lake.error("COPY pair FROM '@/f.json'", BAD_FILE).mentions(reason).mentions("one object");
+    }
     lake.put("f.json", "{\"x\": 1}");
     lake.error("COPY pair FROM '@/f.json'", BAD_FILE).mentions("none of its keys");
+}
+
+#[test]
+fn json_may_be_one_array() {
+    let lake = Lake::new("CREATE TABLE t (id int, note text)");
+    let whole = "\r\n[\r\n {\"id\": 1,\r\n  \"note\": \"],\\\"{\\\\\"},\r\n {\"note\": [1, {}]}\r\n]\r\n";
+    lake.put("f.json", whole);
+    assert_eq!(lake.query("COPY t FROM '@/f.json'; TABLE t"), ["1|],\"{\\", "NULL|[1, {}]"]);
+    for length in 3..whole.trim_end().len() {
+        lake.put("f.json", &whole[..length]);
+        lake.error("COPY t FROM '@/f.json'", BAD_FILE).mentions("never closed");
+    }
+}
+
+#[test]
+fn local_dates_and_numbers_are_read_as_an_option_says_and_never_guessed() {
+    let lake = Lake::new("CREATE TABLE t (day date, at timestamp, price numeric, pieces int)");
+    lake.put("f.csv", "day;at;price;pieces\n01.02.2024;3/4/69 10:30;-1.234,50;1.000\n");
+    lake.error("COPY t FROM '@/f.csv'", BAD_FILE).mentions("column \"day\"").mentions("\"date_order\"");
+    lake.error("COPY t FROM '@/f.csv' (date_order dmy)", BAD_FILE).mentions("\"decimal_mark\"");
+    let row = ["2024-02-01|2069-04-03 10:30:00|-1234.50|1000"];
+    assert_eq!(lake.query("COPY t FROM '@/f.csv' (date_order dmy, decimal_mark ','); TABLE t"), row);
+    let foreign =
+        "CREATE FOREIGN TABLE f () SERVER coldfront OPTIONS (path '@/f.csv', date_order 'DMY', decimal_mark ',')";
+    assert_eq!(lake.query(&format!("{foreign}; SET coldfront.pushdown = always; TABLE f")), row);
+    assert_eq!(lake.value("SELECT sum(pieces) FROM f"), "1000");
+    lake.put("f.csv", "1.5\n");
+    lake.error("COPY t (price) FROM '@/f.csv' (decimal_mark ',')", BAD_FILE).mentions("decimal point");
+    lake.put("f.json", "{\"day\": \"1/2/2024\"}");
+    lake.error("COPY t FROM '@/f.json'", BAD_FILE).mentions("\"date_order\"");
+    assert_eq!(
+        lake.query("CREATE TABLE j () WITH (load_from = '@/f.json', date_order = 'MDY'); TABLE j"),
+        ["2024-01-02"]
+    );
+}
+
+#[test]
+fn an_exported_row_of_nulls_is_not_taken_for_a_blank_line() {
+    let lake = Lake::new("");
+    for (columns, other) in [
+        ("a text, b int, c date", "' x ', 1, NULL"),
+        ("a text, b int", "'', NULL"),
+        ("a text, \" b\" text", "'', ' '"),
+        ("a int", "1"),
+        ("a text", "' '"),
+    ] {
+        lake.run(&format!(
+            "DROP TABLE IF EXISTS t, back; CREATE TABLE t ({columns}); CREATE TABLE back (LIKE t);
+             INSERT INTO t DEFAULT VALUES; INSERT INTO t VALUES ({other}); INSERT INTO t DEFAULT VALUES"
+        ));
+        for file in [
+            ".parquet'",
+            ".json'",
+            ".csv'",
+            ".csv' (header)",
+            ".tsv' (header, null 'NA')",
+            ".csv' (header, force_quote *)",
+        ] {
+            let to_read = file.replace(", force_quote *", "");
+            let back =
+                lake.query(&format!("COPY t TO '@/t{file}; TRUNCATE back; COPY back FROM '@/t{to_read}; TABLE back"));
+            assert_eq!(back, lake.rows("TABLE t"), "{columns} as {file}");
+        }
+    }
+    lake.put("f.csv", "a,b\n 1, x\n,\n");
+    let loaded = lake.run(&lake.sql("CREATE TABLE pair (a int, b text); COPY pair FROM '@/f.csv'"));
+    loaded.notices[0].mentions("f.csv\": 1").mentions("\"empty_rows\"");
+    assert_eq!(
+        lake.query("COPY pair FROM '@/f.csv' (empty_rows keep, trim); TABLE pair"),
+        ["1| x", "1|x", "NULL|NULL"]
+    );
+    lake.put("f.csv", "a,b\r\n,\r\n");
+    assert_eq!(lake.query("CREATE TABLE words () WITH (load_from = '@/f.csv', header = true); TABLE words"), [""; 0]);
 }
 
 #[test]

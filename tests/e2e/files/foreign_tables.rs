@@ -1,6 +1,7 @@
 //! Foreign tables on files, and the functions in `lake_file`.
 
 use super::{DENIED, Lake};
+use crate::fixtures::PARCEL;
 use crate::harness::succeed;
 
 const SALES: &str = "
@@ -35,7 +36,113 @@ fn queries_agree_with_a_plain_table_in_postgresql_and_in_duckdb() {
     let rescanned = "SELECT (SELECT shop FROM f WHERE f.id = wanted) FROM (VALUES (1), (139999), (NULL)) v (wanted)";
     assert_eq!(lake.rows(rescanned), ["shop 1", "shop 6", "NULL"]);
     assert_eq!(lake.query("SELECT f FROM f WHERE id = 3"), ["(3,\"shop 3\",0.75,2024-01-01,,@/sales/a/1.parquet)"]);
-    lake.error("INSERT INTO f (id) VALUES (1)", "0A000");
+    for change in ["INSERT INTO f (id) VALUES (1)", "UPDATE f SET id = 1", "DELETE FROM f", "TRUNCATE f"] {
+        lake.error(change, "0A000");
+    }
+}
+
+#[test]
+fn a_foreign_table_is_scanned_as_a_cold_partition_is_and_can_stand_beside_one() {
+    let lake = Lake::new(&format!(
+        "{PARCEL}; COPY (VALUES (9, date '2019-05-05', 'west', 90)) TO '@/old.parquet';
+         CREATE TABLE counted (id int, kg int); INSERT INTO counted VALUES (9, 0)"
+    ));
+    lake.tier("parcel");
+    lake.query(
+        "CREATE FOREIGN TABLE f (id int, sent date, depot text, kg int) SERVER coldfront OPTIONS (path '@/old.parquet');
+         CREATE TABLE whole (LIKE f) PARTITION BY RANGE (sent);
+         ALTER TABLE whole ATTACH PARTITION f DEFAULT",
+    );
+    assert!(lake.plan("TABLE f").contains("Custom Scan (ColdFront Scan) on"));
+    assert_eq!(lake.value("SELECT tableoid::regclass, ctid, kg FROM whole FOR SHARE"), "f|(4294967295,0)|90");
+    assert_eq!(lake.value("UPDATE counted c SET kg = f.kg FROM f WHERE f.id = c.id RETURNING c.kg"), "90");
+    assert_eq!(lake.value("BEGIN; DECLARE c SCROLL CURSOR FOR SELECT id FROM f; FETCH ALL c; FETCH PRIOR c"), "9");
+    lake.run("COMMIT; SET coldfront.pushdown = always");
+    let both = "SELECT sum(kg) FROM (SELECT kg FROM parcel UNION ALL SELECT kg FROM whole) all_parcels";
+    assert_eq!(lake.number(both), lake.number("SELECT sum(kg) + 90 FROM parcel"));
+    assert_eq!(["Engine Runs", "Fallback Runs"].map(lake.analyze(both)), [1, 0]);
+    assert!(
+        lake.rows("EXPLAIN VERBOSE SELECT count(*) FROM f WHERE kg > random()").join("").contains("Not Pushed Down")
+    );
+}
+
+/// PostgreSQL's input functions are the oracle. The spellings after `;;` are left to them, and some are invalid.
+#[test]
+fn cells_are_read_as_postgresql_reads_them_whoever_runs_the_query() {
+    let lake = Lake::new("SET TimeZone = 'Asia/Kathmandu'; SET DateStyle = 'ISO, DMY'");
+    for (column, spellings) in [
+        ("smallint", "0;-32768;+7;007;;32768;1e2;-"),
+        ("bigint", "-9223372036854775808;;9223372036854775808"),
+        ("real", "0.1;-0.0;1e38;.5;NaN;-Infinity;;1e39;1e-50;1e-40;inf"),
+        ("float8", "0.1;5.;2.2250738585072014e-308;;1e309;1e-400;."),
+        ("numeric(5,2)", "1;-0.50;999.990;-0;7.;;1000;1e1;.5;NaN;1.2.3"),
+        ("numeric(30,3)", "123456789012345678901234567.125;;1234567890123456789012345678"),
+        ("numeric", "0.00;-12.3400;123456789012345678901234567890123456789012;;-0.0;01;1e3;+1"),
+        ("boolean", "t;FALSE;Yes;0;;on;maybe"),
+        ("varchar(3)", "abc;äöü;a\"\\;;abcd"),
+        ("uuid", "A0EEBC99-9c0b-4ef8-bb6d-6bb9bd380a11;;a0eebc999c0b4ef8bb6d6bb9bd380a11;a0"),
+        ("date", "0001-01-01;2024-02-29;;2023-02-29;0000-01-01;13 Feb 2024;10000-01-01"),
+        ("time", "00:00;23:59:59.999999;01:02:03.5;;24:00:00;01:02.5;25:00;23:59:60"),
+        ("timestamp", "1969-12-31T23:59:59.25;2024-01-02;2024-01-02 03:04;;2024-01-02 03:04:05+02"),
+        (
+            "timestamptz",
+            "2024-01-02T03:04:05Z;2024-01-02 03:04-03:30;1900-01-02 03:04:05.5+0545;2024-01-02 03:04:05+15;;2024-01-02 03:04:05;2024-01-02 03:04:05+16",
+        ),
+        (
+            "jsonb",
+            r#"{"bb":[1,-2.50,{}],"é":"\u00e9\/\u0001\n","c":1,"c":[ ]};"x";true;;1e2;-0;{"a":"\u0000","a":1};"\ud800""#,
+        ),
+    ] {
+        let (plain, others) = spellings.split_once(";;").unwrap();
+        let files = std::iter::once(plain).chain(others.split(';'));
+        for (spellings, name) in files.flat_map(|spellings| [(spellings, "f.csv"), (spellings, "f.json")]) {
+            let line = |cell: &str| match name {
+                "f.csv" => format!("\"{}\"\n", cell.replace('"', "\"\"")),
+                _ if column == "jsonb" => format!("{{\"v\": {cell}}}\n"),
+                _ => format!("{}\n", serde_json::json!({ "v": cell })),
+            };
+            lake.put(name, spellings.split(';').map(line).collect::<String>());
+            lake.query(&format!(
+                "DROP FOREIGN TABLE IF EXISTS f; CREATE FOREIGN TABLE f (v {column}) SERVER coldfront OPTIONS (path '@/{name}');
+                 DROP TABLE IF EXISTS t; CREATE TABLE t (v {column})"
+            ));
+            let expected = lake
+                .attempt(&format!("INSERT INTO t VALUES ('{}'); TABLE t ORDER BY v", spellings.replace(';', "'), ('")));
+            for pushdown in ["never", "always"] {
+                let found = lake.attempt(&format!("SET coldfront.pushdown = {pushdown}; TABLE f ORDER BY v"));
+                assert_eq!(
+                    (found.rows(), found.sqlstate()),
+                    (expected.rows(), expected.sqlstate()),
+                    "{spellings} in {name}"
+                );
+            }
+            if spellings == plain {
+                assert_eq!(["Engine Runs", "Fallback Runs"].map(lake.analyze("TABLE f")), [1, 0], "{column} in {name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn lists_in_json_and_nanoseconds_reach_duckdb() {
+    let lake = Lake::new("SET coldfront.pushdown = always");
+    lake.put("f.json", "{\"v\": [\"a\\\"\", null]}\n{\"v\": []}\n{}");
+    lake.python(
+        "from pyarrow import orc
+         rows = pa.table({'v': pa.array([1500, None, 10**18 + 499], pa.timestamp('ns'))})
+         pq.write_table(rows, 'f.parquet'); orc.write_table(rows, 'f.orc')",
+    );
+    let times = ["1970-01-01 00:00:00.000002", "2001-09-09 01:46:40", "NULL"];
+    for (name, rows) in [("f.json", ["{}", "{\"a\\\"\",NULL}", "NULL"]), ("f.parquet", times), ("f.orc", times)] {
+        assert_eq!(
+            lake.query(&format!(
+                "CREATE FOREIGN TABLE f () SERVER coldfront OPTIONS (path '@/{name}'); TABLE f ORDER BY v"
+            )),
+            rows
+        );
+        assert_eq!(["Engine Runs", "Fallback Runs"].map(lake.analyze("TABLE f")), [1, 0], "{name}");
+        lake.run("DROP FOREIGN TABLE f");
+    }
 }
 
 #[test]
@@ -85,8 +192,10 @@ fn every_format_can_be_a_foreign_table() {
         let create =
             format!("CREATE FOREIGN TABLE f () SERVER coldfront OPTIONS (path '@/in/{name}', filename 'true')");
         assert_eq!(lake.query(&format!("{create}; TABLE f")), [format!("1|a|@/in/{name}")]);
-        assert_eq!(lake.value("SELECT count(*), max(name) FROM f"), "1|a");
-        assert_eq!(lake.value("SELECT count(*) FROM f"), "1");
+        for (query, expected) in [("SELECT sum(id), max(name) FROM f", "1|a"), ("SELECT count(*) FROM f", "1")] {
+            assert_eq!(lake.value(query), expected);
+            assert_eq!(["Engine Runs", "Fallback Runs"].map(lake.analyze(query)), [1, 0], "{name}: {query}");
+        }
         lake.run("DROP FOREIGN TABLE f");
     }
     let later = "CREATE FOREIGN TABLE later (id int) SERVER coldfront OPTIONS (path '@/later/*.csv'); TABLE later";

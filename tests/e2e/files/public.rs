@@ -6,7 +6,7 @@ use std::process::Command;
 use super::Lake;
 use crate::harness::{environment, succeed};
 
-/// What the libraries cannot read.
+/// `orc-rust` reads only files whose rows are structs, and this one's are single timestamps.
 const UNREADABLE: [&str; 1] = ["orc/TestOrcFile.testTimestamp.orc"];
 
 #[test]
