@@ -89,7 +89,7 @@ fn time_export(store: &Store, options: &ExportOptions, order: &str, ids: &[i64])
     let mut files: Vec<WrittenFile> = Vec::new();
     let elapsed = time(3, || {
         let mut export = Export::start(store, options.clone())?;
-        batches.iter().try_for_each(|columns| export.push(columns.clone()))?;
+        batches.iter().try_for_each(|columns| export.push(std::iter::once(Ok((columns.clone(), columns[0].len())))))?;
         files.extend(export.finish()?.files);
         Ok(())
     })?;

@@ -90,7 +90,12 @@ pub(crate) fn add_row_bytes(array: &dyn Array, totals: &mut [u64]) {
 
 /// Copies the bytes of strings, which would otherwise keep alive every buffer that they were picked from.
 pub(crate) fn detach(array: &ArrayRef) -> ArrayRef {
+    let holds_little_else = |strings: &BinaryViewArray| {
+        let held: usize = strings.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
+        held <= strings.lengths().map(|length| length as usize).sum::<usize>() / 8 * 9
+    };
     match array.data_type() {
+        _ if matches!(Values::of(array), Values::Variable(strings) if holds_little_else(&strings)) => Arc::clone(array),
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
         DataType::List(_) => {

@@ -1,7 +1,6 @@
 //! Takes rows in any order, and gives sorted files and the id that each row got.
 
 use arrow_array::ArrayRef;
-use arrow_schema::DataType;
 
 use super::ExportOptions;
 use super::files::Unlisted;
@@ -17,9 +16,11 @@ use crate::threads::{Inbox, Stage};
 
 /// Dropping an export stops its threads and deletes what it wrote.
 pub struct Export {
-    types: Vec<DataType>,
-    sorter: Stage<(Vec<ArrayRef>, usize), (Unlisted, Placement)>,
+    sorter: Stage<Input, (Unlisted, Placement)>,
 }
+
+/// Batches, each with an array per field and its number of rows.
+type Input = Box<dyn Iterator<Item = Result<(Vec<ArrayRef>, usize)>> + Send>;
 
 #[derive(Debug)]
 pub struct Exported {
@@ -35,24 +36,18 @@ impl Export {
             found.ok_or_else(|| Error::Internal(format!("cannot sort by field {id}, which is not exported")))
         };
         let key = SortKey(options.sort_by.iter().copied().map(position).collect::<Result<_>>()?);
-        let types = options.fields.iter().map(|field| field.kind.arrow()).collect();
         let writer = RowGroupWriter::start(store, &options)?;
         let sorter = Stage::spawn("coldfront-sort", 2, move |inbox| sort_and_write(inbox, key, writer, &options))?;
-        Ok(Export { types, sorter })
+        Ok(Export { sorter })
     }
 
-    /// Takes one array per field, and waits while the other threads are behind.
-    pub fn push(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        let first =
-            columns.first().ok_or_else(|| Error::Internal("a batch without columns needs a row count".into()))?;
-        let rows = first.len();
-        self.push_rows(columns, rows)
-    }
-
-    /// As [`push`](Self::push), for a table that may have no columns.
-    pub fn push_rows(&mut self, columns: Vec<ArrayRef>, rows: usize) -> Result<()> {
-        Rows::check(&columns, &self.types, rows)?;
-        self.sorter.send((columns, rows))
+    /// Takes batches, each of one array per field and a number of rows, and waits while the other threads are behind.
+    /// It is one of those that runs the iterator.
+    pub fn push(
+        &mut self,
+        batches: impl Iterator<Item = Result<(Vec<ArrayRef>, usize)>> + Send + 'static,
+    ) -> Result<()> {
+        self.sorter.send(Box::new(batches))
     }
 
     /// Returns once every file is durable.
@@ -63,7 +58,7 @@ impl Export {
 }
 
 fn sort_and_write(
-    inbox: Inbox<(Vec<ArrayRef>, usize)>,
+    inbox: Inbox<Input>,
     key: SortKey,
     writer: RowGroupWriter,
     options: &ExportOptions,
@@ -71,12 +66,17 @@ fn sort_and_write(
     let mut output = Output { writer, placement: PlacementRecorder::new(options) };
     let mut window = (!key.0.is_empty()).then(|| ReorderWindow::new(key, options));
     let mut pushed = 0;
-    while let Some((columns, count)) = inbox.next()? {
-        let rows = Rows::new(columns, (pushed..pushed + count as u64).collect());
-        pushed += count as u64;
-        match &mut window {
-            Some(window) => window.push(rows, &mut |rows| output.write(rows))?,
-            None => output.write(rows)?,
+    let types: Vec<_> = options.fields.iter().map(|field| field.kind.arrow()).collect();
+    while let Some(batches) = inbox.next()? {
+        for batch in batches {
+            let (columns, count) = batch?;
+            Rows::check(&columns, &types, count)?;
+            let rows = Rows::new(columns, (pushed..pushed + count as u64).collect());
+            pushed += count as u64;
+            match &mut window {
+                Some(window) => window.push(rows, &mut |rows| output.write(rows))?,
+                None => output.write(rows)?,
+            }
         }
     }
     if let Some(window) = window {

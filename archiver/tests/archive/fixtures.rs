@@ -51,7 +51,7 @@ impl Lake {
         while let Some(batch) =
             rows.split_off(..rng.usize(..3000).min(rows.len())).filter(|batch| batch.len() + rows.len() > 0)
         {
-            export.push(to_arrays(&options.fields, batch))?;
+            export.push(std::iter::once(Ok((to_arrays(&options.fields, batch), batch.len()))))?;
         }
         Ok(export)
     }

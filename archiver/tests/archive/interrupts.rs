@@ -25,7 +25,7 @@ fn an_interrupted_export_cannot_finish_and_deletes_its_files() {
     let mut export = lake.start_export(&options, &rows_with_keys(0..30_000)).unwrap();
     assert!(!lake.paths().is_empty());
 
-    let outcome = interrupted(|| export.push(to_arrays(&fields, &rows_with_keys(0..1))));
+    let outcome = interrupted(|| export.push(std::iter::once(Ok((to_arrays(&fields, &rows_with_keys(0..1)), 1)))));
     assert!(matches!(outcome, Err(Error::Interrupted)));
     assert!(export.finish().is_err());
     // A thread that is syncing a file tidies up when it is done.

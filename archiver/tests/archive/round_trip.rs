@@ -1,3 +1,4 @@
+use std::iter::once;
 use std::sync::Arc;
 
 use coldfront_archiver::*;
@@ -89,7 +90,7 @@ fn no_rows_give_no_files_and_no_columns_still_give_rows() {
     assert!(exported.files.is_empty() && lake.paths().is_empty() && exported.placement.row_id(0).is_err());
 
     let mut export = Export::start(&lake.store, lake.options(&[])).unwrap();
-    export.push_rows(vec![], 3).unwrap();
+    export.push(once(Ok((vec![], 3)))).unwrap();
     assert_eq!(lake.read(&export.finish().unwrap().files[0], &[]), numbered(&[vec![], vec![], vec![]]));
 }
 
@@ -99,7 +100,7 @@ fn a_batch_of_the_wrong_type_is_refused() {
     let mut export = Export::start(&lake.store, lake.options(&key_and_text())).unwrap();
     let mut columns = to_arrays(&key_and_text(), &rows_with_keys(0..3));
     columns.reverse();
-    assert!(matches!(export.push(columns), Err(Error::Internal(_))));
+    assert!(matches!(export.push(once(Ok((columns, 3)))).and_then(|()| export.finish()), Err(Error::Internal(_))));
 }
 
 #[test]

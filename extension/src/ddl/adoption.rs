@@ -7,11 +7,12 @@ use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
 
 use super::options::{self, TableOption};
+use super::validation::Validation;
 use super::{clamping, guards, views};
 use crate::catalog::layout::CurrentLayout;
 use crate::catalog::policy::{OutOfRange, Policy, RestoredLeaf};
 use crate::pg::error::{Error, Result};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::{class, label, names, record};
 use crate::{cold, management};
 
@@ -62,7 +63,9 @@ pub(super) fn finish_creating(table: Oid, options: &[TableOption], is_filled: bo
     if is_filled && policy.out_of_range_values == OutOfRange::Clamp {
         clamping::clamp_columns(table, |_| true)?;
     }
-    guards::unvalidated(table)?.iter().try_for_each(|guard| guards::validate(table, guard))
+    let relation = OpenRelation::open(table, LockMode::ShareUpdateExclusive);
+    let mut validation = Validation::begin(relation.get())?;
+    validation.check_heap().map(|()| validation.finish())
 }
 
 /// Takes away a table's policy, and all that came with it.

@@ -2,19 +2,17 @@
 //! through [`clamping`].
 //!
 //! A constraint stays `NOT VALID` on a partitioned table, so that adding it reads no row and any table can be attached.
-//! Each leaf's copy is validated before that leaf is archived.
+//! Each leaf's copy is validated when that leaf is archived.
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::{clamping, digest, run, set_validated, stored_columns, stored_type, validate_constraint};
-use crate::cold::{self, ColdFile, LeafFiles};
+use super::validation::Validation;
+use super::{clamping, digest, run, stored_columns, stored_type, validate_constraint};
 use crate::pg::error::{Error, OrRaise, Result, SqlState};
-use crate::pg::memory::Scratch;
 use crate::pg::names::{self, qualified, quoted};
-use crate::pg::relation::{Column, LockMode, OpenRelation, Relation};
+use crate::pg::relation::{Column, LockMode, OpenRelation};
 use crate::pg::row_calls::FunctionCall;
-use crate::pg::snapshot::ActiveSnapshot;
-use crate::pg::{class, heap, spi};
+use crate::pg::{class, spi};
 use crate::types::Limits;
 
 pub(super) const PREFIX: &str = "coldfront_guard_";
@@ -64,49 +62,6 @@ pub fn remove(table: Oid) -> Result<()> {
     Ok(())
 }
 
-/// The guards of a leaf that its older rows have not been checked against.
-pub fn unvalidated(leaf: Oid) -> Result<Vec<String>> {
-    Ok(of(leaf).into_iter().filter(|guard| !guard.is_validated).map(|guard| guard.name).collect())
-}
-
-/// Checks a leaf's rows against one guard, while writers carry on.
-pub fn validate(leaf: Oid, name: &str) -> Result<()> {
-    let relation = OpenRelation::open(leaf, LockMode::ShareUpdateExclusive);
-    let Some(guard) = of(leaf).into_iter().find(|guard| guard.name == name) else { return Ok(()) };
-    let column = relation.get().columns().get(guard.column).expect("a guard goes with its column");
-    if !all_rows_pass(relation.get(), &column)? {
-        return Err(violation(leaf, name).hint(format!(
-            "Change the rows WHERE NOT coldfront.is_storable({}), or set out_of_range_values to 'keep'.",
-            quoted(&column.name)
-        )));
-    }
-    set_validated(leaf, name, true);
-    Ok(())
-}
-
-/// Reads no file: a value that one holds is storable, or it would not be there.
-fn all_rows_pass(leaf: Relation, column: &Column) -> Result<bool> {
-    let Some(limits) = limits(column)? else { return Ok(true) };
-    if let Some(list) = cold::is_cold(leaf).then(|| LeafFiles::current(leaf)).transpose()?.flatten()
-        && list.files.iter().any(|file| file.column(column.number).is_none() && has_live_rows(&list, file))
-        && let Some(value) = list.value_in_older_files(leaf.columns(), column)?
-        && !limits.allow(value.datum(column.type_oid))
-    {
-        return Ok(false);
-    }
-    let (mut memory, mut all_pass) = (Scratch::new(c"ColdFront guard"), true);
-    heap::for_each_row(leaf, ActiveSnapshot::latest().get(), |row| {
-        memory.reset();
-        all_pass &= memory.run(|| row.values().get(column.number as usize - 1).is_none_or(|value| limits.allow(value)));
-        Ok::<_, Error>(())
-    })?;
-    Ok(all_pass)
-}
-
-fn has_live_rows(list: &LeafFiles, file: &ColdFile) -> bool {
-    list.deleted_rows(file, ActiveSnapshot::latest().get(), None).len() < file.entry.rows
-}
-
 /// Refuses the values that `ADD COLUMN` has given a leaf's rows, if the column's guard would.
 pub(super) fn check_new_column(leaf: Oid, column: &str, was_rewritten: bool) -> Result<()> {
     let number = names::column_number(leaf, column);
@@ -116,15 +71,17 @@ pub(super) fn check_new_column(leaf: Oid, column: &str, was_rewritten: bool) -> 
     let relation = OpenRelation::open(leaf, LockMode::None);
     let columns = relation.get().columns();
     let column = columns.get(guard.column).expect("a guard goes with its column");
-    let passes = match (was_rewritten, limits(&column)?) {
-        (false, Some(limits)) => columns.value_in_older_rows(column.number).is_none_or(|value| limits.allow(value)),
-        _ => all_rows_pass(relation.get(), &column)?,
-    };
-    passes.then_some(()).ok_or_else(|| violation(leaf, &guard.name))
+    match (was_rewritten, limits(&column)?) {
+        (false, Some(limits)) => {
+            let passes = columns.value_in_older_rows(column.number).is_none_or(|value| limits.allow(value));
+            passes.then_some(()).ok_or_else(|| violation(leaf, &guard.name))
+        }
+        _ => Validation::of(relation.get(), vec![guard])?.check_heap(),
+    }
 }
 
 /// In PostgreSQL's own words.
-fn violation(leaf: Oid, name: &str) -> Error {
+pub(super) fn violation(leaf: Oid, name: &str) -> Error {
     let leaf = names::relation(leaf);
     let message = format!("check constraint \"{name}\" of relation \"{leaf}\" is violated by some row");
     Error::new(SqlState::ERRCODE_CHECK_VIOLATION, message)
@@ -207,7 +164,7 @@ fn rename(table: Oid, guard: &Guard, column: &str) {
     }
 }
 
-fn limits(column: &Column) -> Result<Option<Limits>> {
+pub(super) fn limits(column: &Column) -> Result<Option<Limits>> {
     Limits::of(&stored_type(column.type_oid, column.typmod)?)
 }
 

@@ -8,6 +8,7 @@ pub mod clamping;
 pub mod guards;
 pub mod hook;
 pub mod options;
+pub mod validation;
 pub mod views;
 mod widening;
 

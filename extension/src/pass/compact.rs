@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use coldfront_archiver::{Batch, FieldId, WrittenFile};
+use coldfront_archiver::{FieldId, WrittenFile};
 use pgrx::pg_sys::Oid;
 use roaring::RoaringTreemap;
 
@@ -24,7 +24,8 @@ use crate::pg::relation::{LockMode, Relation};
 use crate::pg::snapshot::{ActiveSnapshot, FullXid, Snapshot};
 use crate::pg::value::Timestamp;
 use crate::pg::{heap, names, spi};
-use crate::write::export::{BatchBuilder, Destination, FILE_BYTES};
+use crate::write::batches::BatchBuilder;
+use crate::write::export::{Destination, FILE_BYTES};
 
 /// Files this small are always merged with their neighbours.
 const TINY_BYTES: u64 = 1 << 20;
@@ -195,7 +196,7 @@ fn convert_rows(
 ) -> Result<Vec<WrittenFile>> {
     let mut rows = FileCursor::new(leaf, remaining.into(), Snapshot::any(), leaf.columns(), None);
     let mut builder = BatchBuilder::new(destination.layout(), leaf.oid())?;
-    let mut next_batch = || {
+    let mut next_batches = || {
         locks::check()?;
         let mut row_ids = Vec::new();
         while let Some((row, values)) = rows.next(true)? {
@@ -210,7 +211,7 @@ fn convert_rows(
             }
         }
         progress::advance(row_ids.len() as u64, 0);
-        Ok((!row_ids.is_empty()).then(|| Batch { columns: builder.take().0, row_ids: row_ids.into() }))
+        Ok((!row_ids.is_empty()).then(|| builder.take().with_row_ids(row_ids)))
     };
     let mut failure = None;
     let batches = std::iter::from_fn(|| {
@@ -219,7 +220,11 @@ fn convert_rows(
                 .replace(error)
                 .map_or(coldfront_archiver::Error::Interrupted, |_| unreachable!("one error ends a rewrite"))
         };
-        next_batch().map_err(stop).transpose()
+        next_batches().map_err(stop).transpose()
+    });
+    let batches = batches.flat_map(|parts| {
+        let (parts, error) = parts.map_or_else(|error| (None, Some(Err(error))), |parts| (Some(parts), None));
+        parts.into_iter().flatten().chain(error)
     });
     let written = coldfront_archiver::rewrite(&destination.store, destination.options(Some(leaf), 0)?, batches);
     failure.map_or(Ok(written), Err)?.map_err(Error::from)

@@ -15,16 +15,17 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::heap_export::{HeapExport, Leftovers, take_export};
 use super::locks::{self, PATIENCE, postponed};
-use crate::catalog::policy::Policy;
+use crate::catalog::policy::{Policy, Run};
 use crate::catalog::storage::Storage;
 use crate::cold;
+use crate::ddl::validation::Validation;
 use crate::pg::error::{Error, Result};
 use crate::pg::index::Index;
 use crate::pg::page::{Page, TupleState};
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::rewrite::NewHeap;
 use crate::pg::snapshot::{ActiveSnapshot, FullXid};
-use crate::pg::{heap, lock};
+use crate::pg::{heap, lock, record};
 use crate::write::export::{Destination, rows_per_page};
 use crate::write::index_build::refuse_unsupported;
 
@@ -90,6 +91,7 @@ struct Cutover<'a> {
     export: HeapExport,
     horizon: FullXid,
     leftovers: Leftovers,
+    validation: Validation<'a>,
 }
 
 /// The leaf was opened by [`locks::open_for_maintenance`], and the transaction has no snapshot and no id.
@@ -98,7 +100,12 @@ pub fn archive(leaf: Relation, policy: &Policy, start: &Start) -> Result<Archive
     let (began, destination, storage) = (Instant::now(), Destination::of(policy)?, Storage::find(leaf));
     let export = HeapExport::new(&destination, storage.as_ref().map_or(0, |storage| storage.next_row_id));
     let horizon = storage.map(|storage| storage.horizon).unwrap_or_default();
-    let mut cutover = Cutover { leaf, destination, export, horizon, leftovers: Leftovers::default() };
+    let mut validation = Validation::begin(leaf)?;
+    // A row that a guard refuses fails every pass until it is changed, and must not cost each of them an export.
+    if record::find::<Run>(&[&policy.table]).last().is_some_and(|run| run.error.is_some()) {
+        validation.check_heap()?;
+    }
+    let mut cutover = Cutover { leaf, destination, export, horizon, leftovers: Leftovers::default(), validation };
     let is_locked = locks::yielding(vec![(leaf.oid(), LockMode::ShareUpdateExclusive)], || {
         for round in 0..MAX_ROUNDS {
             cutover.export_round(round == 0, start)?;
@@ -115,6 +122,7 @@ pub fn archive(leaf: Relation, policy: &Policy, start: &Start) -> Result<Archive
         }
         Err(postponed(leaf.oid(), "writes to it to slow down"))
     })?;
+    cutover.validation.finish();
     if is_locked { cutover.swap() } else { Ok(Archived::default()) }
 }
 
@@ -154,7 +162,7 @@ impl Cutover<'_> {
         if is_first && !is_unhindered && !self.is_unsettled_part_small(horizon) {
             return Err(postponed(self.leaf.oid(), OLDER_SNAPSHOT));
         }
-        self.leftovers = self.export.run_round(self.leaf, &self.destination, &pages, horizon)?;
+        self.leftovers = self.export.run_round(self.leaf, &self.destination, &pages, horizon, &mut self.validation)?;
         Ok(())
     }
 

@@ -21,6 +21,12 @@ pub struct DiskArray<const N: usize> {
 impl<const N: usize> DiskArray<N> {
     #[inline]
     pub fn set(&mut self, index: u64, element: [u8; N]) -> Result<()> {
+        self.set_many(index, [element])
+    }
+
+    /// Sets the element at `index` and a few after it.
+    #[inline]
+    pub fn set_many(&mut self, index: u64, elements: impl IntoIterator<Item = [u8; N]>) -> Result<()> {
         if index - self.start >= (BUFFER_BYTES / N) as u64 {
             let file = match &self.file {
                 Some(file) => file,
@@ -32,7 +38,7 @@ impl<const N: usize> DiskArray<N> {
             self.buffer.clear();
         }
         self.buffer.resize((index - self.start) as usize, [0; N]);
-        self.buffer.push(element);
+        self.buffer.extend(elements);
         Ok(())
     }
 

@@ -36,12 +36,13 @@ use crate::catalog::directory::Directory;
 use crate::catalog::policy::{Policy, RestoredLeaf, Run};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::lock::{Held, Lockable};
+use crate::pg::memory::ReusedMemory;
 use crate::pg::relation::{LockMode, Relation};
 use crate::pg::transaction::{self, Transactions};
 use crate::pg::value::Timestamp;
 use crate::pg::{names, record};
 use crate::stores::ownership;
-use crate::{cold, ddl, management};
+use crate::{cold, management, settings};
 use cutover::Start;
 use locks::PATIENCE;
 use progress::Phase;
@@ -75,6 +76,8 @@ pub struct Pass<'a> {
     ownership: Option<(Instant, bool)>,
     _report: progress::Report,
     _lock: Held,
+    /// Made by the first export.
+    memory: Option<ReusedMemory>,
 }
 
 /// What a pass on the table holds.
@@ -115,6 +118,7 @@ impl<'a> Pass<'a> {
             needs_enabled: trigger == Trigger::Schedule || Policy::find(table).is_some_and(|policy| policy.enabled),
             ownership: None,
             _lock: lock,
+            memory: None,
         })
     }
 
@@ -189,18 +193,14 @@ impl<'a> Pass<'a> {
             return;
         }
         progress::enter(Phase::Archiving, Some(leaf));
-        let validate =
-            |leaf| ddl::guards::unvalidated(leaf)?.iter().try_for_each(|guard| ddl::guards::validate(leaf, guard));
-        let is_valid = self.step(|_, _| as_owner_of(leaf, || locks::patiently(leaf, PATIENCE, || validate(leaf))));
-        let archived = is_valid.and_then(|()| {
-            self.leaf_step(leaf, |pass, relation, policy| {
-                let was_cold = cold::is_cold(relation);
-                let cutover::Archived { rows, files, bytes } = cutover::archive(relation, policy, &pass.start)?;
-                record::find::<RestoredLeaf>(&[&leaf]).into_iter().for_each(|restored| _ = restored.delete());
-                let verb = if was_cold { "flushed" } else { "archived" };
-                let message = format!("{verb} \"{}\" (rows: {rows}, files: {files}, bytes: {bytes})", relation.name());
-                Ok((rows > 0 || !was_cold).then_some((rows, message)))
-            })
+        self.memory.get_or_insert_with(|| ReusedMemory::up_to(settings::memory_limit() / 4));
+        let archived = self.leaf_step(leaf, |pass, relation, policy| {
+            let was_cold = cold::is_cold(relation);
+            let cutover::Archived { rows, files, bytes } = cutover::archive(relation, policy, &pass.start)?;
+            record::find::<RestoredLeaf>(&[&leaf]).into_iter().for_each(|restored| _ = restored.delete());
+            let verb = if was_cold { "flushed" } else { "archived" };
+            let message = format!("{verb} \"{}\" (rows: {rows}, files: {files}, bytes: {bytes})", relation.name());
+            Ok((rows > 0 || !was_cold).then_some((rows, message)))
         });
         if let Some((rows, message)) = archived.flatten() {
             self.run.rows_archived += rows;

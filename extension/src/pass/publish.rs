@@ -21,7 +21,8 @@ use crate::pg::snapshot::{ActiveSnapshot, Snapshot};
 use crate::pg::value::Timestamp;
 use crate::pg::{heap, lock, record};
 use crate::settings;
-use crate::write::export::{BatchBuilder, Destination, RowExport};
+use crate::write::batches::BatchBuilder;
+use crate::write::export::{Destination, RowExport};
 
 /// With more rows than this in deltas, the previous snapshot stays until they are flushed.
 const MAX_DELTA_ROWS: u64 = 1_000_000;

@@ -20,6 +20,19 @@ pub struct Layout {
     pub alignment: usize,
 }
 
+impl Layout {
+    /// From the catalog's three columns.
+    pub fn new(length: i16, by_value: bool, alignment: std::ffi::c_char) -> Self {
+        let alignment = match alignment as u8 {
+            pg_sys::TYPALIGN_CHAR => 1,
+            pg_sys::TYPALIGN_SHORT => 2,
+            pg_sys::TYPALIGN_INT => 4,
+            _ => 8,
+        };
+        Self { length: usize::try_from(length).ok(), by_value, alignment }
+    }
+}
+
 /// The full header of a value with `payload` bytes after it.
 pub fn header(payload: usize) -> [u8; HEADER] {
     (((payload + HEADER) as u32) << 2).to_le_bytes()

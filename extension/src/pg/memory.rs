@@ -76,6 +76,51 @@ impl Drop for Scratch {
     }
 }
 
+/// While this lives, the allocator keeps up to so many freed bytes for reuse. An export frees each batch as it makes
+/// another, and having the kernel supply zeroed pages for each would take a quarter of its time.
+pub struct ReusedMemory(());
+
+impl ReusedMemory {
+    pub fn up_to(bytes: usize) -> Self {
+        allocator::keep(bytes);
+        Self(())
+    }
+}
+
+impl Drop for ReusedMemory {
+    fn drop(&mut self) {
+        allocator::give_back();
+    }
+}
+
+#[cfg(target_env = "gnu")]
+mod allocator {
+    /// Left alone, glibc raises its thresholds to these as a process frees large blocks. Once set, they stay put.
+    const LARGEST_FROM_HEAP: i32 = 32 << 20;
+    const MOST_KEPT: usize = 64 << 20;
+
+    pub fn keep(bytes: usize) {
+        // SAFETY: these only tune the allocator.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST_FROM_HEAP);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, bytes.try_into().unwrap_or(i32::MAX));
+        }
+    }
+
+    pub fn give_back() {
+        keep(MOST_KEPT);
+        // SAFETY: it only releases memory that is free.
+        unsafe { libc::malloc_trim(0) };
+    }
+}
+
+#[cfg(not(target_env = "gnu"))]
+mod allocator {
+    pub fn keep(_: usize) {}
+
+    pub fn give_back() {}
+}
+
 /// Moves `value` to the heap until the current context is reset or deleted, as after an error.
 ///
 /// Taking the value out of the option ends it early. Its `Drop` may run during an abort, so it

@@ -7,6 +7,7 @@ pub mod compat;
 pub mod copy;
 pub mod datum;
 pub mod definition;
+pub mod deform;
 pub mod engine_node;
 pub mod error;
 pub mod executor;

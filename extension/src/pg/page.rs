@@ -51,6 +51,10 @@ impl<'a> Page<'a> {
         Self { table, block, buffer: unsafe { pg_sys::ReadBufferExtended(table.raw(), fork, block, mode, ring) } }
     }
 
+    pub fn block(&self) -> BlockNumber {
+        self.block
+    }
+
     pub(super) fn locked<T>(&self, mode: u32, body: impl FnOnce(pg_sys::Page) -> T) -> T {
         // SAFETY: the buffer is pinned. After an error the abort releases the lock.
         unsafe {
@@ -64,6 +68,16 @@ impl<'a> Page<'a> {
     pub fn last_offset(&self) -> OffsetNumber {
         // SAFETY: the page is locked.
         self.locked(pg_sys::BUFFER_LOCK_SHARE, |page| unsafe { last_offset(page) })
+    }
+
+    /// Brings the page into the processor's cache, for a caller that will soon read all of it.
+    pub fn warm(&self) {
+        const CACHE_LINE: usize = 64;
+        // SAFETY: the buffer is pinned. The bytes are not used, so it does not matter that they may be changing.
+        unsafe {
+            let page = pg_sys::BufferGetPage(self.buffer);
+            (0..pg_sys::BLCKSZ as usize).step_by(CACHE_LINE).for_each(|offset| _ = page.add(offset).read_volatile());
+        }
     }
 
     /// The page's tuples, judged against the oldest transaction that any snapshot may not see.
@@ -86,7 +100,9 @@ impl<'a> Page<'a> {
                 };
                 Some(Tuple { data, state, inserted_by, page: std::marker::PhantomData })
             });
-            tuples.collect()
+            let mut found = Vec::with_capacity(last_offset(page).into());
+            found.extend(tuples);
+            found
         })
     }
 
@@ -156,6 +172,7 @@ unsafe fn last_offset(page: pg_sys::Page) -> OffsetNumber {
 
 /// # Safety
 /// `page` is the locked page of `table` that `tid` names, or a copy of it.
+#[inline]
 pub(super) unsafe fn tuple_at(page: pg_sys::Page, table: Relation, tid: Tid) -> Option<pg_sys::HeapTupleData> {
     // SAFETY: the offset is checked, and a normal line pointer leads to a tuple on the page.
     unsafe {

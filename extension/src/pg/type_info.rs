@@ -68,13 +68,7 @@ impl TypeInfo {
             _ if row.typelem != Oid::INVALID && is_array() => Class::Array(row.typelem),
             _ => Class::Base,
         };
-        let alignment = match row.typalign as u8 {
-            pg_sys::TYPALIGN_CHAR => 1,
-            pg_sys::TYPALIGN_SHORT => 2,
-            pg_sys::TYPALIGN_INT => 4,
-            _ => 8,
-        };
-        let layout = Layout { length: usize::try_from(row.typlen).ok(), by_value: row.typbyval, alignment };
+        let layout = Layout::new(row.typlen, row.typbyval, row.typalign);
         Some(Self { oid, typmod, name: name_data_to_str(&row.typname).to_owned(), layout, class })
     }
 

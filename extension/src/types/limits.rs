@@ -64,7 +64,11 @@ impl Limits {
 
     #[inline]
     pub fn allow(&self, value: Datum) -> bool {
-        self.0.allows(value)
+        match &self.0 {
+            // Most tables have one, and this spares it a call.
+            Rule::Timestamp(range) => range.contains(&(value.value() as i64)),
+            rule => rule.allows(value),
+        }
     }
 }
 

@@ -14,9 +14,12 @@ mod limits;
 mod mapping;
 mod money;
 mod numeric;
+mod output;
 mod scalar;
 mod sketch;
+mod strings;
 mod time;
+mod unprinted;
 mod value;
 mod vector;
 
@@ -26,6 +29,7 @@ pub use limits::{Clamp, Limits};
 pub use mapping::{StoredType, TypeOptions};
 pub use scalar::Order;
 pub use sketch::{Metric, Probe};
+pub use unprinted::{Printing, Unprinted};
 pub use value::StoredValue;
 
 const UUID_LENGTH: usize = 16;

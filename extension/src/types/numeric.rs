@@ -77,14 +77,16 @@ impl<'a> Finite<'a> {
     }
 
     /// The four digits that count 10000 to the power `weight`.
+    #[inline]
     fn digits_at(&self, weight: i32) -> [u8; GROUP_DIGITS] {
         let group = usize::try_from(self.weight - weight).ok().and_then(|index| self.groups.get(index));
         let group = group.map_or(0, |&bytes| u16::from_le_bytes(bytes));
-        [1000, 100, 10, 1].map(|place| b'0' + (group / place % 10) as u8)
+        [group / 1000, group / 100 % 10, group / 10 % 10, group % 10].map(|digit| b'0' + digit as u8)
     }
 }
 
 /// Appends what `numeric_out` prints.
+#[inline]
 pub fn write_text(payload: &[u8], text: &mut Vec<u8>) {
     let Some(number) = Finite::read(payload) else {
         let header = u16::from_le_bytes(bytes_at(payload, 0));
@@ -95,8 +97,11 @@ pub fn write_text(payload: &[u8], text: &mut Vec<u8>) {
         text.push(b'-');
     }
     let top = number.weight.max(0);
-    let first = number.digits_at(top);
-    text.extend_from_slice(&first[first[..3].iter().take_while(|&&digit| digit == b'0').count()..]);
+    // Up to three leading zeros are shifted out, which takes no branch.
+    let first = u32::from_le_bytes(number.digits_at(top));
+    let zeros = ((first ^ u32::from_le_bytes(*b"000x")).trailing_zeros() / 8) as usize;
+    text.extend_from_slice(&(first >> (8 * zeros)).to_le_bytes());
+    text.truncate(text.len() - zeros);
     (0..top).rev().for_each(|weight| text.extend_from_slice(&number.digits_at(weight)));
     if number.scale > 0 {
         text.push(b'.');

@@ -1,25 +1,23 @@
 //! Feeds rows to the archiver's pipeline as Arrow batches. Sorting, encoding and storing happen on its threads.
 
-use arrow_array::ArrayRef;
 use coldfront_archiver::{Export, ExportOptions, Exported, FieldId, RowId, Store};
 use pgrx::pg_sys::Oid;
 
+use super::batches::BatchBuilder;
 use crate::catalog::directory::Directory;
 use crate::catalog::layout::{CurrentLayout, Layout};
 use crate::catalog::policy::Policy;
 use crate::catalog::storage::FileSource;
+use crate::pg::deform::Deformed;
 use crate::pg::error::Result;
 use crate::pg::heap;
 use crate::pg::index::Index;
-use crate::pg::memory::Scratch;
-use crate::pg::relation::{LockMode, OpenRelation, Relation};
-use crate::pg::slot::Values;
+use crate::pg::page::Tuple;
+use crate::pg::relation::{Columns, LockMode, OpenRelation, Relation};
+use crate::pg::slot::{RowBuffer, Values};
 use crate::pg::snapshot::FullXid;
 use crate::settings;
-use crate::types::Encoder;
 
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 8 << 20;
 pub const FILE_BYTES: u64 = 256 << 20;
 
 /// Where a table's new files go, and in what form.
@@ -90,53 +88,6 @@ impl Destination {
     }
 }
 
-/// Gathers a leaf's rows into batches of a layout.
-pub struct BatchBuilder {
-    /// Each with the position of its column in the leaf's rows.
-    encoders: Vec<(usize, Encoder)>,
-    /// The encoders that cannot take every value.
-    selective: Vec<usize>,
-    rows: usize,
-    memory: Scratch,
-}
-
-impl BatchBuilder {
-    pub fn new(layout: &Layout, leaf: Oid) -> Result<Self> {
-        let numbers = layout.numbers_in(leaf);
-        let encoders = layout.file_fields().map(|(position, field)| {
-            let index = usize::try_from(numbers[position] - 1).expect("a leaf has its table's columns");
-            Ok((index, Encoder::new(&layout.columns[position].stored, &field)?))
-        });
-        let encoders: Vec<_> = encoders.collect::<Result<_>>()?;
-        let selective = (0..encoders.len()).filter(|&position| encoders[position].1.may_refuse()).collect();
-        Ok(Self { encoders, selective, rows: 0, memory: Scratch::new(c"ColdFront encoding") })
-    }
-
-    /// Whether Iceberg has an exact form for every value of the row.
-    #[inline]
-    pub fn can_store(&mut self, row: Values) -> bool {
-        self.memory.reset();
-        let mut encoders = self.selective.iter().map(|&position| &self.encoders[position]);
-        self.memory
-            .run(|| encoders.all(|(index, encoder)| row.get(*index).is_none_or(|value| encoder.can_store(value))))
-    }
-
-    /// Adds a row that [`Self::can_store`] has just accepted, and returns whether the batch is full.
-    #[inline]
-    pub fn push(&mut self, row: Values) -> Result<bool> {
-        self.memory.run(|| self.encoders.iter_mut().try_for_each(|(index, encoder)| encoder.push(row.get(*index))))?;
-        self.rows += 1;
-        // Only a row that needed memory, as for detoasting, can be large.
-        let may_be_large = self.rows.is_multiple_of(64) || !self.memory.is_empty();
-        Ok(self.rows == BATCH_ROWS
-            || may_be_large && self.encoders.iter().map(|(_, it)| it.bytes()).sum::<usize>() >= BATCH_BYTES)
-    }
-
-    pub fn take(&mut self) -> (Vec<ArrayRef>, usize) {
-        (self.encoders.iter_mut().map(|(_, encoder)| encoder.finish()).collect(), std::mem::take(&mut self.rows))
-    }
-}
-
 pub struct RowExport {
     batch: BatchBuilder,
     export: Export,
@@ -173,12 +124,29 @@ impl RowExport {
         Ok(true)
     }
 
-    fn send(&mut self) -> Result<()> {
-        let (columns, rows) = self.batch.take();
-        if rows > 0 {
-            self.export.push_rows(columns, rows)?;
+    /// Like [`Self::offer`] for each of a heap's tuples, and much quicker. Returns the indexes of those that it refused.
+    pub fn offer_all(&mut self, tuples: &[&Tuple], columns: Columns, deformed: &mut Deformed) -> Result<Vec<usize>> {
+        deformed.fill(tuples.iter().copied());
+        let (mut next, mut refused, mut row) = (0, Vec::new(), RowBuffer::new(columns.width()));
+        for single in self.batch.find_exceptions(deformed).into_iter().chain([tuples.len()]) {
+            while next < single {
+                let end = single.min(next + self.batch.room());
+                self.rows += (end - next) as u64;
+                if self.batch.push_all(deformed, next..end)? {
+                    self.send()?;
+                }
+                next = end;
+            }
+            if single < tuples.len() && !self.offer(tuples[single].values(columns, &mut row))? {
+                refused.push(single);
+            }
+            next += 1;
         }
-        Ok(())
+        Ok(refused)
+    }
+
+    fn send(&mut self) -> Result<()> {
+        Ok(self.export.push(self.batch.take())?)
     }
 
     /// The files are durable once this returns.

@@ -4,6 +4,7 @@
 //! is ordinary heap work that commits, rolls back and replicates like any other. Only a bulk load
 //! writes files.
 
+pub mod batches;
 pub mod change;
 mod contention;
 mod deletion_run;

@@ -7,6 +7,8 @@ use super::*;
 use crate::pg::datum;
 use crate::types::{bytes_at, numeric};
 
+const BLOCK: usize = 16;
+
 #[derive(Default)]
 pub struct Printer {
     /// The containers around the one being printed.
@@ -25,6 +27,7 @@ struct Container {
 }
 
 impl Printer {
+    /// The value may be followed by any other bytes, and is printed sooner if it is.
     pub fn write_text(&mut self, payload: &[u8], text: &mut Vec<u8>) {
         let mut container = Container::open(payload, 0, text);
         loop {
@@ -37,7 +40,7 @@ impl Printer {
             let (kind, value) = container.next_value(payload, text);
             let aligned = value.start.next_multiple_of(WORD);
             match kind {
-                STRING => write_string(&payload[value], text),
+                STRING => write_string(payload, value, b"\"", text),
                 NUMBER => {
                     let (header, length) = datum::extent(&payload[aligned..]);
                     numeric::write_text(&payload[aligned + header..aligned + length], text);
@@ -52,7 +55,7 @@ impl Printer {
 }
 
 impl Container {
-    #[inline]
+    #[inline(always)]
     fn open(payload: &[u8], start: usize, text: &mut Vec<u8>) -> Self {
         let header = u32::from_le_bytes(bytes_at(payload, start));
         let count = (header & COUNT_MASK) as usize;
@@ -92,8 +95,7 @@ impl Container {
         if self.header & OBJECT != 0 {
             let (_, key) = self.child(payload, index, self.key);
             self.key = key.end;
-            write_string(&payload[key], text);
-            text.extend_from_slice(b": ");
+            write_string(payload, key, b"\": ", text);
             index += self.count();
         }
         let (kind, value) = self.child(payload, index, self.value);
@@ -103,21 +105,48 @@ impl Container {
     }
 }
 
-#[inline]
-fn write_string(string: &[u8], text: &mut Vec<u8>) {
-    let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
-    text.push(b'"');
-    // A fold with no early exit is compiled to vector instructions.
-    if string.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
-        for &byte in string {
-            match needs_escape(byte).then(|| ESCAPES.iter().find(|(escaped, _)| *escaped == byte)) {
-                None => text.push(byte),
-                Some(Some(&(_, letter))) => text.extend_from_slice(&[b'\\', letter]),
-                Some(None) => write!(text, "\\u{byte:04x}").expect("writing to memory cannot fail"),
-            }
+/// Writes an opening quote, the string, and `ending`.
+#[inline(always)]
+fn write_string<const N: usize>(payload: &[u8], string: Range<usize>, ending: &[u8; N], text: &mut Vec<u8>) {
+    let length = string.len();
+    // Most strings are short. Copying a fixed number of bytes, and then dropping some, takes no loop and no call.
+    match payload[string.start..].first_chunk().filter(|block| length <= BLOCK && is_plain(block, length)) {
+        Some(block) => {
+            let (start, mut written) = (text.len(), [b'"'; 2 * BLOCK]);
+            written[1..=BLOCK].copy_from_slice(block);
+            text.extend_from_slice(&written);
+            text[start + 1 + length..][..N].copy_from_slice(ending);
+            text.truncate(start + 1 + length + N);
         }
-    } else {
-        text.extend_from_slice(string);
+        None => {
+            write_any_string(&payload[string], text);
+            text.extend_from_slice(ending);
+        }
     }
+}
+
+#[inline]
+fn needs_escape(byte: u8) -> bool {
+    (byte < b' ') | (byte == b'"') | (byte == b'\\')
+}
+
+/// Whether the first `length` bytes need no escape. A fold with no early exit is compiled to vector instructions.
+#[inline]
+fn is_plain(block: &[u8; BLOCK], length: usize) -> bool {
+    let places: [u8; BLOCK] = std::array::from_fn(|place| place as u8);
+    !block.iter().zip(places).fold(false, |found, (&byte, place)| found | needs_escape(byte) & (place < length as u8))
+}
+
+fn write_any_string(string: &[u8], text: &mut Vec<u8>) {
     text.push(b'"');
+    if !string.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
+        return text.extend_from_slice(string);
+    }
+    for &byte in string {
+        match needs_escape(byte).then(|| ESCAPES.iter().find(|(escaped, _)| *escaped == byte)) {
+            None => text.push(byte),
+            Some(Some(&(_, letter))) => text.extend_from_slice(&[b'\\', letter]),
+            Some(None) => write!(text, "\\u{byte:04x}").expect("writing to memory cannot fail"),
+        }
+    }
 }
