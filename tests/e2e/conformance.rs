@@ -1,8 +1,8 @@
 //! Runs the suites in `tests/conformance` on a plain and on a tiered database, and reports every case that differs.
 //!
 //! A suite is a setup section and `-- case: NAME [flag]...` sections. In the setup, `-- tier: TABLE` names a table
-//! to archive, and `-- needs: EXTENSION` skips the suite on a server that lacks it. Each case runs in a transaction
-//! that is rolled back, once for each value of `coldfront.pushdown`. The flags are:
+//! to archive. Each case runs in a transaction that is rolled back, once for each value of `coldfront.pushdown`.
+//! The flags are:
 //!
 //! - `[ordered]`: row order is compared too.
 //! - `[push]`: under `always`, the last statement must be planned in DuckDB.
@@ -69,7 +69,6 @@ impl<'a> Case<'a> {
         None
     }
 
-    #[allow(dead_code)]
     fn missed_pushdown(&self, twin: &Twin) -> Option<String> {
         if !self.has("push") {
             return None;
@@ -100,14 +99,10 @@ fn tier(session: &Client, setup: &str) {
 /// Applies `check` to each case of a suite, and fails with all that it found.
 fn run_suite(name: &str, prepare: fn(&Client), check: fn(&Case, &Twin) -> Option<String>) {
     let text = std::fs::read_to_string(format!("{}/conformance/{name}.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let twin = Twin::new("", &[]);
+    let text = twin.plain.with_available_collations(&text);
     let mut sections = text.split("\n-- case: ");
     let setup = sections.next().unwrap();
-
-    let twin = Twin::new("", &[]);
-    let available = twin.plain.rows("SELECT name FROM pg_available_extensions");
-    if let Some(missing) = directives(setup, "-- needs: ").find(|name| !available.iter().any(|found| found == name)) {
-        return eprintln!("{name}: skipped, since this server lacks the extension {missing}");
-    }
     prepare(&twin.tiered);
     twin.run(setup);
     tier(&twin.tiered, setup);

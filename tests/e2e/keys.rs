@@ -49,7 +49,6 @@ fn each_kind_of_unique_index_decides_what_is_equal() {
         ("int", "((v % 10)) WHERE v > 100", "101", "111", "1"),
         ("int", "(v DESC) INCLUDE (kg)", "7", "7", "8"),
         ("text", "(lower(v))", "'North'", "'NORTH'", "'South'"),
-        ("text", "(v COLLATE caseless)", "'North'", "'nORTH'", "'South'"),
         ("citext", "(v)", "'North'", "'nORTH'", "'South'"),
         ("bpchar", "(v)", "'a '", "'a   '", "' a'"),
         ("numeric", "(v)", "1.0", "1.00", "1.01"),
@@ -58,16 +57,22 @@ fn each_kind_of_unique_index_decides_what_is_equal() {
         ("interval", "(v)", "'1 month'", "'30 days'", "'31 days'"),
         ("jsonb", "(v)", "'[1.0]'", "'[1]'", "'[2]'"),
     ] {
-        let twin = parcel_twin(&format!(
-            "CREATE EXTENSION citext;
-             CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-             ALTER TABLE parcel ADD v {type_name}; UPDATE parcel SET v = {stored};
-             CREATE UNIQUE INDEX ON parcel_feb {index}"
-        ));
-        let insert = |value| format!("INSERT INTO parcel (id, sent, v) VALUES (9, '2021-02-02', {value})");
-        twin.same_error(&insert(equal), "23505");
-        twin.same(&insert(different));
+        assert_index_decides("CREATE EXTENSION citext", type_name, index, [stored, equal, different]);
     }
+    if crate::harness::Database::new().has_icu() {
+        let caseless = "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)";
+        assert_index_decides(caseless, "text", "(v COLLATE caseless)", ["'North'", "'nORTH'", "'South'"]);
+    }
+}
+
+fn assert_index_decides(setup: &str, type_name: &str, index: &str, [stored, equal, different]: [&str; 3]) {
+    let twin = parcel_twin(&format!(
+        "{setup}; ALTER TABLE parcel ADD v {type_name}; UPDATE parcel SET v = {stored};
+         CREATE UNIQUE INDEX ON parcel_feb {index}"
+    ));
+    let insert = |value| format!("INSERT INTO parcel (id, sent, v) VALUES (9, '2021-02-02', {value})");
+    twin.same_error(&insert(equal), "23505");
+    twin.same(&insert(different));
 }
 
 #[test]

@@ -77,7 +77,9 @@ fn skipping_agrees_with_postgresql_on_awkward_values() {
                  INSERT INTO t VALUES ('{year}-01-01', {value});"
             );
         }
-        let twin = Twin::new(&setup, &["t"]);
+        let twin = Twin::new("", &[]);
+        twin.run(&twin.plain.with_available_collations(&setup));
+        twin.tiered.tier("t");
         twin.same("SELECT day FROM t WHERE v IS NULL; SELECT day FROM t WHERE v IS NOT NULL");
         for value in values {
             for operator in ["=", "<>", "<", "<=", ">", ">="] {

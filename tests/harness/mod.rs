@@ -7,6 +7,7 @@
 
 mod client;
 mod database;
+mod icu;
 pub mod object_stores;
 mod outcome;
 pub mod proxy;

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use crate::fixtures::{PARCEL, cold_parcel, hot_parcel, more_parcels};
-use crate::harness::{Client, Database};
+use crate::harness::{Client, Database, wait_until};
 
 const STATUS: &str = "SELECT status, reason FROM coldfront.tables";
 
@@ -160,12 +160,13 @@ fn ten_thousand_queries_leak_nothing() {
         }
         resources(&session)
     };
-    let ([memory, threads, descriptors], after) = (run(1000), run(10_000));
-    assert!(
-        after[0] < memory + 4096 && after[1] <= threads && after[2] <= descriptors + 2,
-        "from {:?} to {after:?}",
-        [memory, threads, descriptors]
-    );
+    let [memory, threads, descriptors] = run(1000);
+    run(10_000);
+    // The last query's thread may not have ended yet.
+    wait_until(&format!("the backend is back at {memory} kB, {threads} threads and {descriptors} descriptors"), || {
+        let now = resources(&session);
+        now[0] < memory + 4096 && now[1] <= threads && now[2] <= descriptors + 2
+    });
 }
 
 #[test]

@@ -15,6 +15,9 @@ fn rows(twin: &Twin, query: &str) -> Vec<String> {
 
 #[test]
 fn text_is_compared_by_its_collation() {
+    if !Database::new().has_icu() {
+        return;
+    }
     let twin = parcel_twin(r#"ALTER TABLE parcel ALTER depot TYPE text COLLATE "en-x-icu";"#);
     assert_eq!(rows(&twin, "SELECT id FROM parcel WHERE depot > 'p'"), ["2"]);
     assert_eq!(rows(&twin, "SELECT max(depot) FROM parcel"), ["South"]);
@@ -24,6 +27,9 @@ fn text_is_compared_by_its_collation() {
 #[test]
 fn text_is_compared_by_the_databases_collation() {
     let db = Database::new();
+    if !db.has_icu() {
+        return;
+    }
     let english = db.sibling("english", "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'");
     english.run(&format!("CREATE EXTENSION coldfront; {PARCEL} SET coldfront.pushdown = always"));
     english.tier("parcel");

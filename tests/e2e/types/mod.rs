@@ -112,7 +112,9 @@ fn deeply_nested_jsonb_reads_back() {
 #[test]
 fn values_of_hundreds_of_megabytes_read_back() {
     let db = hot_parcel(
-        "ALTER TABLE parcel ADD body text COMPRESSION lz4;
+        "SELECT set_config(name, enumvals[cardinality(enumvals)], false) -- lz4 if the server has it, to save time
+         FROM pg_settings WHERE name = 'default_toast_compression';
+         ALTER TABLE parcel ADD body text;
          UPDATE parcel SET body = repeat(repeat('0123456789', 1000), 21000) WHERE id = 2",
     );
     let summary = "SELECT id, octet_length(body), hashtext(body) FROM parcel ORDER BY id";
