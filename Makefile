@@ -8,7 +8,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup python stores install stage lint test e2e demo psql bench upstream-tests compare-upstream soak
+.PHONY: package test-package test-engines check build setup python stores install stage lint test e2e demo psql bench upstream-tests compare-upstream soak
 
 ENV := . scripts/env.sh &&
 # One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
@@ -29,12 +29,19 @@ stores:
 install: build
 	@scripts/install.sh
 
+package: build
+	@scripts/package.sh
+
 stage: build
 	@scripts/stage.sh
 
+# Compiles for the chosen server as far as finding errors and warnings.
+check: setup
+	@$(ENV) cargo clippy $(CARGO_FLAGS) --lib -- -D warnings
+
 lint: setup python
 	@cargo fmt --all --check
-	@$(ENV) cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	@$(ENV) cargo clippy $(CARGO_FLAGS) --lib --test '*' --benches --examples -- -D warnings
 	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff format --check --no-cache
 	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff check --no-cache
 	@$(ENV) "$$COLDFRONT_PYTHON" -m mypy --cache-dir "$$COLDFRONT_CACHE/mypy"
@@ -44,6 +51,13 @@ test: stage python stores
 
 e2e: stage python stores
 	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(T)
+
+test-package: package
+	@scripts/test-package.sh
+
+test-engines: stage python
+	@scripts/setup.sh engines
+	@$(ENV) cargo test $(CARGO_FLAGS) --test engines -- $(T)
 
 demo: stage python
 	@scripts/demo.sh run

@@ -45,3 +45,22 @@ once() {
     "$@"
     rm "$directory.partial"
 }
+
+extension_version() {
+    sed -n "s/^default_version *= *'\(.*\)'/\1/p" sql/coldfront.control
+}
+
+# make_bundle DIRECTORY: lays out what gets installed, with the script that does so. The libraries are only linked.
+make_bundle() (
+    # The parts of the script are joined in byte order of their names.
+    export LC_ALL=C
+    mkdir -p "$1/lib/coldfront-libs" "$1/extension" "$1/doc"
+    ln -s "$(realpath "$CARGO_TARGET_DIR/release/libcoldfront.so")" "$1/lib/coldfront.so"
+    ln -s "$(realpath "$DUCKDB_LIB_DIR/libduckdb.so")" "$1/lib/coldfront-libs/"
+    cat sql/*.sql >"$1/extension/coldfront--$(extension_version).sql"
+    cp sql/coldfront.control "$1/extension/"
+    cp LICENSE "$1/doc/"
+    cp "$DUCKDB_LIB_DIR/LICENSE" "$1/doc/LICENSE.duckdb"
+    cp packaging/install.sh "$1/"
+    echo "$pg_major" >"$1/POSTGRESQL_MAJOR"
+)

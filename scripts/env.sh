@@ -14,13 +14,11 @@ if [ -n "${PG_CONFIG:-}" ]; then
     }
     PGRX_PG_CONFIG_PATH=$(realpath --no-symlinks "$PGRX_PG_CONFIG_PATH")
     pg_major=$("$PGRX_PG_CONFIG_PATH" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
-    pg_headers=$("$PGRX_PG_CONFIG_PATH" --includedir)
     # Two installations of one major version must not share a staged copy.
     pg_name=$pg_major-$(cksum <<<"$PGRX_PG_CONFIG_PATH" | cut -d' ' -f1)
 else
     pg_major=${PG:-18}
     PGRX_PG_CONFIG_PATH=$COLDFRONT_CACHE/postgresql-$pg_major/bin/pg_config
-    pg_headers=$COLDFRONT_CACHE/postgresql-$pg_major/include
     pg_name=$pg_major
 fi
 
@@ -36,7 +34,8 @@ esac
 export PGRX_PG_CONFIG_PATH COLDFRONT_FEATURES
 export PGRX_HOME=$COLDFRONT_CACHE/pgrx
 export DUCKDB_LIB_DIR=$COLDFRONT_CACHE/duckdb
-export CPATH=$COLDFRONT_CACHE/include:$pg_headers
+# The same for every server, or all that depends on any C code would be compiled again with each change of server.
+[[ :${CPATH:-}: = *:$COLDFRONT_CACHE/include:* ]] || export CPATH=$COLDFRONT_CACHE/include${CPATH:+:$CPATH}
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$COLDFRONT_CACHE/target}
 export COLDFRONT_STAGE=$CARGO_TARGET_DIR/stage-$pg_name
 export COLDFRONT_PYTHON=$COLDFRONT_CACHE/python/bin/python

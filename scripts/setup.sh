@@ -4,6 +4,7 @@
 #   setup.sh build      PostgreSQL, DuckDB's library and libclang
 #   setup.sh upstream   PostgreSQL's source from Debian, built with assertions
 #   setup.sh python     the independent Iceberg and Parquet readers, and the Python linters
+#   setup.sh engines    Daft, Ray and chDB
 #   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests, and node-postgres
 
 . "$(dirname "$0")/common.sh"
@@ -80,15 +81,16 @@ forget_other_checkout() {
     echo "$PWD" >"$stamp"
 }
 
+# python_packages NAME: installs what tests/NAME requires, in an environment of that name.
 python_packages() {
-    local environment=$COLDFRONT_CACHE/python wanted=tests/python/requirements.txt
+    local environment=$COLDFRONT_CACHE/$1 wanted=tests/$1/requirements.txt
     cmp -s "$wanted" "$environment/requirements.txt" && return
     need python3 "The tests read the archive with pyiceberg, which needs Python 3.10 or later."
     python3 -c 'import ensurepip, venv' 2>/dev/null ||
         fail "Missing prerequisite: Python's venv module. On Debian, install python3-venv."
     echo "Fetching Python packages"
     once "$environment" python3 -m venv "$environment"
-    "$COLDFRONT_PYTHON" -m pip install --quiet --disable-pip-version-check --requirement "$wanted"
+    "$environment/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$wanted"
     cp "$wanted" "$environment/requirements.txt"
 }
 
@@ -148,7 +150,7 @@ case ${1:-} in
         libclang
         forget_other_checkout
         ;;
-    python) python_packages ;;
+    python | engines) python_packages "$1" ;;
     stores)
         conda_prefix seaweedfs seaweedfs=4.18
         npm_prefix azurite azurite@3.37.0
@@ -158,5 +160,5 @@ case ${1:-} in
         once "$UPSTREAM_SOURCE" fetch_upstream_source "$UPSTREAM_SOURCE"
         once "$UPSTREAM_PREFIX" build_upstream "$UPSTREAM_PREFIX"
         ;;
-    *) fail "usage: $0 build|python|stores|upstream" ;;
+    *) fail "usage: $0 build|python|engines|stores|upstream" ;;
 esac

@@ -2,15 +2,15 @@
 CREATE FUNCTION coldfront.leaves(table_oid oid)
 RETURNS TABLE (leaf oid, filenode oid, is_cold boolean, upper_bound timestamptz, heap_bytes bigint, is_due boolean)
 LANGUAGE c STRICT ROWS 100 AS 'MODULE_PATHNAME', 'leaves_wrapper';
-COMMENT ON FUNCTION coldfront.leaves IS 'a table''s leaves, without locking any; for the views in this schema';
+COMMENT ON FUNCTION coldfront.leaves IS 'internal: a table''s leaves, without locking any';
 
 CREATE FUNCTION coldfront.next_run(table_oid oid) RETURNS timestamptz
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'next_run_wrapper';
-COMMENT ON FUNCTION coldfront.next_run IS 'when the table''s next scheduled pass is due';
+COMMENT ON FUNCTION coldfront.next_run IS 'internal: when the table''s next scheduled pass is due';
 
 CREATE FUNCTION coldfront.other_owner(directory uuid) RETURNS text
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'other_owner_wrapper';
-COMMENT ON FUNCTION coldfront.other_owner IS 'who owns a directory, if this server is no standby and does not';
+COMMENT ON FUNCTION coldfront.other_owner IS 'internal: who owns a directory, if this server is no standby and does not';
 
 CREATE FUNCTION coldfront.running_passes()
 RETURNS TABLE (table_name regclass, partition_name regclass, phase text, rows_done bigint, rows_total bigint,

@@ -8,7 +8,7 @@ COMMENT ON FUNCTION coldfront.clamp IS 'what out_of_range_values = ''clamp'' mak
 
 CREATE FUNCTION coldfront.clamp_row() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'clamp_row_wrapper';
-COMMENT ON FUNCTION coldfront.clamp_row IS 'the trigger that carries out out_of_range_values = ''clamp''';
+COMMENT ON FUNCTION coldfront.clamp_row IS 'internal: the trigger that carries out out_of_range_values = ''clamp''';
 
 -- Whoever writes to a guarded table calls these, whatever the default privileges were.
 GRANT EXECUTE ON FUNCTION coldfront.is_storable(anyelement), coldfront.clamp(anyelement) TO PUBLIC;

@@ -19,6 +19,7 @@ mod iceberg_tables;
 mod isolation;
 mod keys;
 mod lifecycle;
+mod manual;
 mod object_stores;
 mod out_of_range;
 mod parquet_files;

@@ -28,10 +28,9 @@ fn an_unpartitioned_table_is_pointed_to_the_recipe() {
 
 #[test]
 fn the_recipe_for_an_unpartitioned_table_works() {
-    let page = include_str!("../../docs/partitioning.md");
-    let blocks: Vec<_> = page.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let blocks = crate::manual::code_blocks("docs/partitioning.md", "sql");
     let db = Database::new();
-    db.run(blocks[0]);
+    db.run(&blocks[0]);
     db.run("INSERT INTO orders (placed, total) SELECT date '2020-01-01' + n, n FROM generate_series(1, 500) n");
     let (rows, storage) = (db.checksum("orders"), db.value("SELECT pg_relation_filenode('orders')"));
 

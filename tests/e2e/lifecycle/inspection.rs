@@ -138,8 +138,7 @@ fn broken_metadata_is_found_and_written_again() {
 
 #[test]
 fn the_documented_query_finds_tables_that_need_attention() {
-    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operations.md")).unwrap();
-    let query = manual.split("```sql\n").nth(1).unwrap().split("```").next().unwrap();
+    let query = &crate::manual::code_blocks("docs/operations.md", "sql")[0];
     let db = hot_parcel("CREATE ROLE watcher LOGIN IN ROLE pg_monitor");
     db.register("parcel");
     let watcher = db.connect_as("watcher");
