@@ -2,7 +2,7 @@
 # Fetches tools into the cache, and does nothing when they are there.
 #
 #   setup.sh build      PostgreSQL, DuckDB's library and libclang
-#   setup.sh upstream   PostgreSQL's source from Debian, built with assertions
+#   setup.sh upstream   PostgreSQL's source from Debian, built with assertions, and pgvector for it
 #   setup.sh python     the independent Iceberg and Parquet readers, and the Python linters
 #   setup.sh engines    Daft, Ray and chDB
 #   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests, and node-postgres
@@ -10,6 +10,8 @@
 . "$(dirname "$0")/common.sh"
 
 DUCKDB_VERSION=2.0.0-r.1
+# The first Debian release with pgvector, and with pg_partman 5.
+EXTENSIONS_RELEASE=trixie
 
 # conda_prefix NAME PACKAGE...
 conda_prefix() {
@@ -105,22 +107,24 @@ create_npm_prefix() {
     npm install --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel=error "$2"
 }
 
+# debian_source DIRECTORY PACKAGE [RELEASE]: unpacks a package's source, by default from this machine's release.
 # Apt gets a directory of its own, so this needs no privilege and leaves the machine's sources alone.
-fetch_upstream_source() {
-    need apt-get "PostgreSQL's source comes from Debian."
-    echo "Fetching PostgreSQL's source"
+debian_source() (
+    need apt-get "The source of $2 comes from Debian."
+    echo "Fetching the source of $2"
     mkdir -p "$1/apt/lists/partial"
     cd "$1/apt"
-    apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' |
-        grep -E '/debian(-security)?/ ' | sort -u >sources.list
+    local release='$(RELEASE)' mirrors='/debian(-security)?/ '
+    [ -z "${3:-}" ] || release=$3 mirrors='/debian/ '
+    apt-get indextargets --no-release-info --format "deb-src \$(REPO_URI) $release \$(COMPONENT)" |
+        grep -E "$mirrors" | sort -u >sources.list
     local apt=(apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=-
         -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)")
     "${apt[@]}" update
-    "${apt[@]}" source --download-only libpq5
-    tar -xf postgresql-*.orig.tar.bz2 -C "$1" --strip-components=1
-    cd "$1"
-    rm -r apt
-}
+    "${apt[@]}" source --download-only "$2"
+    tar -xf ./*.orig.tar.*[z2] -C "$1" --strip-components=1
+    rm -r "$1/apt"
+)
 
 build_upstream() {
     echo "Building PostgreSQL with assertions; the log is $UPSTREAM_SOURCE/build.log"
@@ -128,12 +132,13 @@ build_upstream() {
     # Our own make's flags and level would confuse PostgreSQL's.
     unset MAKEFLAGS MAKELEVEL CPATH
     {
-        ./configure --prefix="$1" --enable-cassert --with-icu --with-libxml --without-readline CFLAGS=-O1 &&
+        ./configure --prefix="$1" --enable-cassert --with-icu --with-libxml --with-lz4 --without-readline CFLAGS=-O1 &&
             make -j"$(nproc)" install &&
             make -C contrib SUBDIRS="amcheck citext cube hstore isn pg_stat_statements test_decoding" install &&
-            make -C src/test/isolation install
+            make -C src/test/isolation install &&
+            make -C pgvector -j"$(nproc)" PG_CONFIG="$1/bin/pg_config" install
     } >build.log 2>&1 || fail "$(tail -n 5 build.log)
-The build failed. On Debian it needs pkg-config, libicu-dev, libxml2-dev and zlib1g-dev, and from 17 on bison and flex."
+The build failed. On Debian it needs pkg-config, libicu-dev, liblz4-dev, libxml2-dev and zlib1g-dev, and from 17 on bison and flex."
 }
 
 need flock "It comes with util-linux."
@@ -157,7 +162,8 @@ case ${1:-} in
         npm_prefix node-pg pg@8.23.1
         ;;
     upstream)
-        once "$UPSTREAM_SOURCE" fetch_upstream_source "$UPSTREAM_SOURCE"
+        once "$UPSTREAM_SOURCE" debian_source "$UPSTREAM_SOURCE" libpq5
+        once "$UPSTREAM_SOURCE/pgvector" debian_source "$UPSTREAM_SOURCE/pgvector" pgvector "$EXTENSIONS_RELEASE"
         once "$UPSTREAM_PREFIX" build_upstream "$UPSTREAM_PREFIX"
         ;;
     *) fail "usage: $0 build|python|engines|stores|upstream" ;;
