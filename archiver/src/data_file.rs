@@ -1,5 +1,9 @@
 //! What is known about a data file without opening it, and the constants of its layout.
 
+use std::ops::Range;
+
+use parquet::file::metadata::RowGroupMetaData;
+
 use crate::schema::RowId;
 use crate::statistics::FileStatistics;
 
@@ -7,7 +11,7 @@ use crate::statistics::FileStatistics;
 /// shorter. Reading such a stretch of rows therefore decompresses nothing else; no result depends on it.
 pub const PAGE_ROWS: u64 = 4096;
 
-/// Files are read, verified and cached in blocks of this size.
+/// Files are read, verified and cached in blocks of at most this size.
 pub const BLOCK_BYTES: u64 = 64 * 1024;
 
 /// The key in a file's footer under which its fields are listed, as JSON.
@@ -30,7 +34,7 @@ pub struct WrittenFile {
     pub file: DataFile,
     /// The BLAKE3 hash of the whole file.
     pub checksum: [u8; 32],
-    /// The BLAKE3 hash of each block, one after another.
+    /// Where each block ends, and its BLAKE3 hash.
     pub block_digests: Vec<u8>,
 }
 
@@ -39,4 +43,18 @@ impl DataFile {
     pub fn has_dense_row_ids(&self) -> bool {
         self.last_row_id - self.first_row_id + 1 == self.rows
     }
+}
+
+/// Where a row group's page index lies: the statistics of its pages, if it has any, and their locations.
+pub(crate) fn page_index_ranges(row_group: &RowGroupMetaData) -> impl Iterator<Item = Range<u64>> + use<> {
+    let chunks = || row_group.columns().iter();
+    let statistics = chunks().map(|chunk| chunk.column_index_offset().zip(chunk.column_index_length()));
+    let locations = chunks().map(|chunk| chunk.offset_index_offset().zip(chunk.offset_index_length()));
+    [span(statistics.flatten()), span(locations.flatten())].into_iter().flatten()
+}
+
+/// From the first to the last of some offsets with lengths.
+fn span(parts: impl Iterator<Item = (i64, i32)>) -> Option<Range<u64>> {
+    let parts = parts.map(|(offset, length)| offset as u64..offset as u64 + length as u64);
+    parts.reduce(|first, last| first.start..last.end)
 }

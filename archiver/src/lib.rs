@@ -6,6 +6,7 @@
 mod arrays;
 mod batch;
 mod data_file;
+mod digests;
 mod error;
 mod filter;
 pub mod formats;

@@ -19,7 +19,7 @@ const FORMAT_VERSION: u8 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileStatistics {
-    /// The length of the file's page index and footer, so that one request fetches both.
+    /// The length of the file's footer, so that one request fetches it.
     pub(crate) metadata_bytes: u64,
     /// One per top-level field, by ascending id.
     pub(crate) columns: Vec<ColumnStatistics>,

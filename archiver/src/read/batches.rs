@@ -15,11 +15,11 @@ use parquet::arrow::arrow_reader::{
 };
 
 use super::blocks::Request;
-use super::footer::Footer;
+use super::footer::{Column, Footer};
 use super::{ParquetFile, ReadCounters};
 use crate::arrays::native;
 use crate::batch::Batch;
-use crate::data_file::PAGE_ROWS;
+use crate::data_file::{BLOCK_BYTES, PAGE_ROWS};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::schema::{FieldId, ROW_ID_FIELD};
@@ -94,6 +94,10 @@ impl Batches {
         let row_id = (!file.file.has_dense_row_ids()).then_some(ROW_ID_FIELD);
         let others = fields.iter().copied().chain(row_id).filter(|field| !filter_fields.contains(field));
         let other_fields = in_file_order(footer, others);
+
+        if row_count(&ranges) < row_count(&footer.row_groups[source.row_group..=source.row_group]) {
+            source.load_page_index(filter_fields.iter().chain(&other_fields))?;
+        }
 
         // For a page or two, a second round trip would cost more than the bytes that it might save.
         let fetch_together = filter.is_none() || row_count(&ranges) as u64 <= 2 * PAGE_ROWS;
@@ -193,6 +197,19 @@ impl Decoder {
 }
 
 impl Source {
+    /// Unless the columns are so small that the index could save no block.
+    fn load_page_index<'a>(&self, mut fields: impl Iterator<Item = &'a FieldId>) -> Result<()> {
+        let (footer, blocks) = (self.file.footer(&self.counters)?, &self.file.blocks);
+        let is_large = |column: &Column| {
+            column.leaves.len() > 1 || footer.chunk_metadata(column, self.row_group).byte_range().1 > BLOCK_BYTES
+        };
+        if !fields.any(|&field| footer.column(field).is_some_and(is_large)) {
+            return Ok(());
+        }
+        let fetched = blocks.receive(blocks.request(footer.missing_page_index(self.row_group))?, &self.counters)?;
+        footer.load_page_index(self.row_group, &fetched).map_err(|error| self.file.damaged(error))
+    }
+
     fn request(&self, fields: &[FieldId], ranges: &[Range<u64>]) -> Result<Request> {
         let footer = self.file.footer(&self.counters)?;
         self.file
@@ -212,9 +229,10 @@ impl Source {
         let offset = |position: u64| (position - footer.row_groups[self.row_group].start) as usize;
         let selected = ranges.iter().map(|range| offset(range.start)..offset(range.end));
         let end = ranges.last().map_or(0, |range| offset(range.end));
-        ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, footer.arrow.clone())
-            .with_row_groups(vec![self.row_group])
-            .with_projection(ProjectionMask::leaves(footer.arrow.parquet_schema(), leaves(footer, fields)))
+        let (metadata, row_group) = footer.for_reading(self.row_group);
+        ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata.clone())
+            .with_row_groups(vec![row_group])
+            .with_projection(ProjectionMask::leaves(metadata.parquet_schema(), leaves(footer, fields)))
             .with_row_selection(RowSelection::from_consecutive_ranges(selected, end))
             // The other policy also decodes pages between the selected rows, which were not fetched.
             .with_row_selection_policy(RowSelectionPolicy::Selectors)

@@ -2,33 +2,36 @@
 
 use std::ops::Range;
 
+use bytes::buf::{Chain, Reader};
 use bytes::{Buf, Bytes};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::{ReadCounters, count};
-use crate::data_file::{BLOCK_BYTES, DataFile};
+use crate::data_file::DataFile;
+use crate::digests::BlockDigests;
 use crate::error::{Error, Result};
-use crate::store::{Store, Task};
+use crate::store::{Cache, Store, Task};
 
 /// Neighbouring blocks are asked for together, up to this many. Longer ranges arrive sooner as parallel requests.
-const BLOCKS_PER_REQUEST: u64 = 64;
+const BLOCKS_PER_REQUEST: usize = 64;
 
 pub(super) struct Blocks {
     store: Store,
     path: String,
     size: u64,
-    digests: Vec<u8>,
+    digests: BlockDigests,
 }
 
 /// Blocks that have been asked for.
+#[derive(Default)]
 pub(super) struct Request {
     cached: Vec<(u64, Bytes)>,
     in_flight: Vec<Span>,
 }
 
 /// Consecutive blocks, by their numbers, and the request for them.
-struct Span(Range<u64>, Task<(u64, Bytes)>);
+struct Span(Range<usize>, Task<(u64, Bytes)>);
 
 /// Verified parts of a file, by ascending offset.
 #[derive(Clone)]
@@ -39,7 +42,12 @@ pub(super) struct Fetched {
 
 impl Blocks {
     pub fn new(store: &Store, file: &DataFile, digests: Vec<u8>) -> Self {
-        Self { store: store.clone(), path: file.path.clone(), size: file.bytes, digests }
+        Self {
+            store: store.clone(),
+            path: file.path.clone(),
+            size: file.bytes,
+            digests: BlockDigests::from_bytes(digests),
+        }
     }
 
     pub fn is_remote(&self) -> bool {
@@ -47,7 +55,7 @@ impl Blocks {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.digests.len()
+        self.digests.memory_bytes()
     }
 
     pub fn damaged(&self, reason: impl ToString) -> Error {
@@ -55,28 +63,17 @@ impl Blocks {
     }
 
     pub fn request(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<Request> {
-        let blocks_of = |range: Range<u64>| range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES);
-        let mut wanted: Vec<u64> = ranges.into_iter().filter(|range| !range.is_empty()).flat_map(blocks_of).collect();
-        wanted.sort_unstable();
-        wanted.dedup();
-
-        let mut cached = Vec::new();
-        let mut missing: Vec<Range<u64>> = Vec::new();
-        for block in wanted {
-            let (digest, bytes) = (self.digest(block)?, self.byte_range(&(block..block + 1)));
-            if let Some(found) =
-                self.store.cache().and_then(|cache| cache.get(digest, (bytes.end - bytes.start) as usize))
-            {
-                cached.push((bytes.start, found));
-            } else if let Some(span) =
-                missing.last_mut().filter(|span| span.end == block && block - span.start < BLOCKS_PER_REQUEST)
-            {
-                span.end += 1;
-            } else {
-                missing.push(block..block + 1);
+        let mut request = Request::default();
+        for run in self.runs(ranges)? {
+            let missing = match self.store.cache() {
+                Some(cache) => self.read_cached(cache, run, &mut request.cached),
+                None => vec![run],
+            };
+            for blocks in missing {
+                request.in_flight.push(self.start(blocks)?);
             }
         }
-        Ok(Request { cached, in_flight: missing.into_iter().map(|blocks| self.start(blocks)).collect::<Result<_>>()? })
+        Ok(request)
     }
 
     pub fn receive(&self, request: Request, counters: &ReadCounters) -> Result<Fetched> {
@@ -87,11 +84,11 @@ impl Blocks {
             let blocks = span.0.clone();
             let bytes = self.wait_and_verify(span)?;
             if let Some(cache) = self.store.cache() {
-                for (block, contents) in blocks.clone().zip(bytes.chunks(BLOCK_BYTES as usize)) {
-                    cache.put(self.digest(block)?, contents);
+                for (block, contents) in self.split(blocks.clone(), &bytes) {
+                    cache.put(self.digests.digest(block), contents);
                 }
             }
-            parts.push((blocks.start * BLOCK_BYTES, bytes));
+            parts.push((self.digests.bytes_of(blocks).start, bytes));
         }
         count(&counters.bytes_read, total(&parts));
         parts.sort_unstable_by_key(|(offset, _)| *offset);
@@ -100,20 +97,56 @@ impl Blocks {
 
     /// The hash of the whole file as the store has it.
     pub fn checksum(&self) -> Result<blake3::Hash> {
-        let blocks = self.size.div_ceil(BLOCK_BYTES);
-        let firsts: Vec<u64> = (0..blocks).step_by(BLOCKS_PER_REQUEST as usize).collect();
         let mut hasher = blake3::Hasher::new();
-        for firsts in firsts.chunks(4) {
-            let spans = firsts.iter().map(|&first| self.start(first..blocks.min(first + BLOCKS_PER_REQUEST)));
-            for span in spans.collect::<Result<Vec<_>>>()? {
+        for runs in self.runs(std::iter::once(0..self.size))?.chunks(4) {
+            for span in runs.iter().map(|run| self.start(run.clone())).collect::<Result<Vec<_>>>()? {
                 hasher.update(&self.wait_and_verify(span)?);
             }
         }
         Ok(hasher.finalize())
     }
 
-    fn start(&self, blocks: Range<u64>) -> Result<Span> {
-        let task = self.store.start_get_range(&self.path, self.byte_range(&blocks), self.size)?;
+    /// The blocks that hold these bytes, as ascending runs that each suit one request.
+    fn runs(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<Vec<Range<usize>>> {
+        let mut wanted = Vec::new();
+        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+            let unrecorded = || self.damaged(format!("no checksum is recorded for byte {}", range.end - 1));
+            wanted.extend(self.digests.blocks_of(&range).ok_or_else(unrecorded)?);
+        }
+        wanted.sort_unstable();
+        wanted.dedup();
+        let runs = wanted.chunk_by(|left, right| left + 1 == *right).flat_map(|run| run.chunks(BLOCKS_PER_REQUEST));
+        Ok(runs.map(|run| run[0]..run[0] + run.len()).collect())
+    }
+
+    /// Adds what the cache has of a run to `parts`, and returns the rest. Neighbours share a buffer, so that a page
+    /// which spans them need not be copied.
+    fn read_cached(&self, cache: &Cache, run: Range<usize>, parts: &mut Vec<(u64, Bytes)>) -> Vec<Range<usize>> {
+        let whole = self.digests.bytes_of(run.clone());
+        let within = |blocks| {
+            let bytes = self.digests.bytes_of(blocks);
+            (bytes.start - whole.start) as usize..(bytes.end - whole.start) as usize
+        };
+        let mut buffer = vec![0; (whole.end - whole.start) as usize];
+        let lookups =
+            run.map(|block| (block, cache.get(self.digests.digest(block), &mut buffer[within(block..block + 1)])));
+        let lookups: Vec<(usize, bool)> = lookups.collect();
+
+        let (buffer, mut missing) = (Bytes::from(buffer), Vec::new());
+        for alike in lookups.chunk_by(|left, right| left.1 == right.1) {
+            let (first, is_cached) = alike[0];
+            let blocks = first..first + alike.len();
+            if is_cached {
+                parts.push((self.digests.bytes_of(blocks.clone()).start, buffer.slice(within(blocks))));
+            } else {
+                missing.push(blocks);
+            }
+        }
+        missing
+    }
+
+    fn start(&self, blocks: Range<usize>) -> Result<Span> {
+        let task = self.store.start_get_range(&self.path, self.digests.bytes_of(blocks.clone()), self.size)?;
         Ok(Span(blocks, task))
     }
 
@@ -122,32 +155,31 @@ impl Blocks {
         if size != self.size {
             return Err(self.damaged(format!("it has {size} bytes instead of {}", self.size)));
         }
-        let mut contents = bytes.chunks(BLOCK_BYTES as usize);
-        for block in blocks {
-            if blake3::hash(contents.next().unwrap_or_default()) != *self.digest(block)? {
-                return Err(self.damaged(format!("the block at byte {} fails its checksum", block * BLOCK_BYTES)));
+        let wanted = self.digests.bytes_of(blocks.clone());
+        if bytes.len() as u64 != wanted.end - wanted.start {
+            return Err(self.damaged(format!("{} bytes arrived for the range {wanted:?}", bytes.len())));
+        }
+        for (block, contents) in self.split(blocks, &bytes) {
+            if blake3::hash(contents) != *self.digests.digest(block) {
+                let start = self.digests.bytes_of(block..block).start;
+                return Err(self.damaged(format!("the block at byte {start} fails its checksum")));
             }
         }
         Ok(bytes)
     }
 
-    fn byte_range(&self, blocks: &Range<u64>) -> Range<u64> {
-        self.size.min(blocks.start * BLOCK_BYTES)..self.size.min(blocks.end * BLOCK_BYTES)
-    }
-
-    fn digest(&self, block: u64) -> Result<&[u8; 32]> {
-        let digest = self.digests.as_chunks().0.get(block as usize);
-        digest.ok_or_else(|| self.damaged(format!("no checksum is recorded for byte {}", block * BLOCK_BYTES)))
+    /// Each of some blocks, given the bytes of them all.
+    fn split<'a>(&self, blocks: Range<usize>, mut bytes: &'a [u8]) -> impl Iterator<Item = (usize, &'a [u8])> {
+        blocks.map_while(move |block| Some((block, bytes.split_off(..self.digests.length(block))?)))
     }
 }
 
 impl Fetched {
     /// Copies only if the range spans parts.
     pub fn slice(&self, range: Range<u64>) -> ParquetResult<Bytes> {
-        let first = self.parts.partition_point(|(offset, bytes)| offset + bytes.len() as u64 <= range.start);
         let mut pieces = Vec::new();
         let mut position = range.start;
-        for (offset, bytes) in &self.parts[first..] {
+        for (offset, bytes) in &self.parts[self.first_part_from(range.start)..] {
             if position == range.end || *offset > position {
                 break;
             }
@@ -156,10 +188,18 @@ impl Fetched {
             position = end;
         }
         if position < range.end {
-            return Err(ParquetError::General(format!("bytes {range:?} were not fetched")));
+            return Err(not_fetched(position));
         }
         Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
     }
+
+    fn first_part_from(&self, position: u64) -> usize {
+        self.parts.partition_point(|(offset, bytes)| offset + bytes.len() as u64 <= position)
+    }
+}
+
+fn not_fetched(position: u64) -> ParquetError {
+    ParquetError::General(format!("byte {position} was not fetched"))
 }
 
 impl Length for Fetched {
@@ -169,11 +209,17 @@ impl Length for Fetched {
 }
 
 impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
+    type T = Reader<Chain<Bytes, Bytes>>;
 
-    /// Only a reader without the offset index asks for an open-ended range, and our files all have one.
+    /// Without the page index, Parquet's reader asks for this to find a page's header, which lies in at most two parts.
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(self.slice(start..self.file_size)?.reader())
+        let rest_of_part = |position: u64| {
+            let (offset, bytes) = self.parts.get(self.first_part_from(position))?;
+            Some(bytes.slice(position.checked_sub(*offset)? as usize..))
+        };
+        let first = rest_of_part(start).ok_or_else(|| not_fetched(start))?;
+        let second = rest_of_part(start + first.len() as u64).unwrap_or_default();
+        Ok(first.chain(second).reader())
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {

@@ -1,4 +1,6 @@
 //! A file's metadata, in the form that pruning and reading need.
+//!
+//! A row group's page index is loaded only for reading a part of it: it can outweigh the columns of a narrow scan.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,18 +10,19 @@ use arrow_schema::Schema;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::bloom_filter::Sbbf;
-use parquet::data_type::AsBytes;
-use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::page_index::offset_index::PageLocation;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
-use crate::data_file::{DataFile, FIELDS_KEY};
+use super::blocks::Fetched;
+use super::page_index::PageIndex;
+use crate::data_file::{DataFile, FIELDS_KEY, page_index_ranges};
 use crate::schema::{Field, FieldId};
 use crate::statistics::{ColumnStatistics, chunk_bounds, decode_bound};
 
 pub(super) struct Footer {
-    pub arrow: ArrowReaderMetadata,
+    arrow: ArrowReaderMetadata,
     pub row_groups: Vec<Range<u64>>,
+    page_indexes: Vec<OnceLock<PageIndex>>,
     /// By ascending field id.
     columns: Vec<Column>,
     memory_bytes: AtomicUsize,
@@ -46,9 +49,7 @@ pub(super) struct Chunk {
 
 impl Footer {
     pub fn parse(tail: &Bytes, file: &DataFile) -> Result<Self, Box<dyn std::error::Error>> {
-        let mut reader = ParquetMetaDataReader::new()
-            .with_column_index_policy(PageIndexPolicy::Optional)
-            .with_offset_index_policy(PageIndexPolicy::Required);
+        let mut reader = ParquetMetaDataReader::new();
         reader.try_parse_sized(tail, file.bytes)?;
         let metadata = reader.finish()?;
 
@@ -62,7 +63,7 @@ impl Footer {
             rows += group.num_rows() as u64;
             start..rows
         });
-        let row_groups = row_groups.collect();
+        let row_groups: Vec<_> = row_groups.collect();
         if rows != file.rows {
             return Err(format!("it has {rows} rows instead of {}", file.rows).into());
         }
@@ -84,6 +85,7 @@ impl Footer {
         let options = ArrowReaderOptions::new().with_schema(Arc::new(arrow_schema));
         Ok(Self {
             arrow: ArrowReaderMetadata::try_new(Arc::new(metadata), options)?,
+            page_indexes: row_groups.iter().map(|_| OnceLock::new()).collect(),
             row_groups,
             columns,
             memory_bytes,
@@ -115,52 +117,64 @@ impl Footer {
         &chunks[row_group]
     }
 
-    /// The rows and statistics of each page, or of the whole chunk if it has no page index.
-    pub fn pages<'a>(&self, column: &'a Column, row_group: usize) -> &'a [(Range<u64>, ColumnStatistics)] {
-        let chunk = self.chunk(column, row_group);
-        chunk.pages.get_or_init(|| {
-            let index = self.metadata().column_index().and_then(|index| index.get(row_group)?.get(column.leaves.start));
-            let Some(index) = index.filter(|index| !column.is_nested && !matches!(index, ColumnIndexMetaData::NONE))
-            else {
-                return vec![(self.row_groups[row_group].clone(), chunk.statistics.clone())];
-            };
-            let descriptor = self.chunk_metadata(column, row_group).column_descr();
-            let pages = self.page_locations(row_group, column.leaves.start).enumerate().map(|(page, (rows, _))| {
-                let mut statistics = column.counts(&rows, index.null_count(page).map(|nulls| nulls as u64));
+    /// The bytes that [`load_page_index`](Self::load_page_index) needs, which are none once it has run.
+    pub fn missing_page_index(&self, row_group: usize) -> impl Iterator<Item = Range<u64>> {
+        let is_missing = self.page_indexes[row_group].get().is_none();
+        is_missing.then(|| page_index_ranges(self.metadata().row_group(row_group))).into_iter().flatten()
+    }
+
+    pub fn load_page_index(&self, row_group: usize, fetched: &Fetched) -> ParquetResult<()> {
+        if self.page_indexes[row_group].get().is_none() {
+            let index = PageIndex::parse(&self.arrow, row_group, self.row_groups[row_group].clone(), fetched)?;
+            self.add_memory(index.arrow.metadata().memory_size());
+            self.page_indexes[row_group].get_or_init(|| index);
+        }
+        Ok(())
+    }
+
+    /// The rows and statistics of each page. `None` unless the page index is loaded and has statistics for the field.
+    pub fn pages<'a>(&self, column: &'a Column, row_group: usize) -> Option<&'a [(Range<u64>, ColumnStatistics)]> {
+        let index = self.page_indexes[row_group].get().filter(|_| self.has_page_statistics(column, row_group))?;
+        Some(self.chunk(column, row_group).pages.get_or_init(|| {
+            let (leaf, descriptor) = (column.leaves.start, self.chunk_metadata(column, row_group).column_descr());
+            let pages = index.pages(leaf).enumerate().map(|(page, (rows, _))| {
+                let mut statistics = column.counts(&rows, index.nulls(leaf, page));
                 [statistics.lower, statistics.upper] =
-                    page_bounds(index, page).map(|bytes| decode_bound(descriptor, bytes?));
+                    index.bounds(leaf, page).map(|bytes| decode_bound(descriptor, bytes?));
                 (rows, statistics)
             });
             let pages: Vec<_> = pages.collect();
             self.add_memory(size_of_val(pages.as_slice()));
             pages
-        })
+        }))
     }
 
-    /// The bytes of a Parquet column that reading these ascending positions needs: its dictionary and some pages.
+    pub fn has_page_statistics(&self, column: &Column, row_group: usize) -> bool {
+        !column.is_nested && self.chunk_metadata(column, row_group).column_index_offset().is_some()
+    }
+
+    /// The bytes of a Parquet column that reading these ascending positions needs: its dictionary and some pages, or
+    /// without the page index all of it.
     pub fn byte_ranges(&self, row_group: usize, leaf: usize, positions: &[Range<u64>]) -> Vec<Range<u64>> {
         let chunk = self.metadata().row_group(row_group).column(leaf);
-        let dictionary = chunk.byte_range().0..chunk.data_page_offset() as u64;
-        let pages = self.page_locations(row_group, leaf).filter(|(rows, _)| {
+        let (start, length) = chunk.byte_range();
+        let Some(index) = self.page_indexes[row_group].get() else {
+            return std::iter::once(start..start + length).collect();
+        };
+        let pages = index.pages(leaf).filter(|(rows, _)| {
             let next = positions.partition_point(|wanted| wanted.end <= rows.start);
             positions.get(next).is_some_and(|wanted| wanted.start < rows.end)
         });
-        let pages = pages.map(|(_, page)| page.offset as u64..page.offset as u64 + page.compressed_page_size as u64);
-        std::iter::once(dictionary).chain(pages).collect()
+        std::iter::once(start..chunk.data_page_offset() as u64).chain(pages.map(|(_, bytes)| bytes)).collect()
+    }
+
+    /// What Parquet's reader needs for a row group, and the row group's number in that.
+    pub fn for_reading(&self, row_group: usize) -> (&ArrowReaderMetadata, usize) {
+        self.page_indexes[row_group].get().map_or((&self.arrow, row_group), |index| (&index.arrow, 0))
     }
 
     fn metadata(&self) -> &ParquetMetaData {
         self.arrow.metadata()
-    }
-
-    fn page_locations(&self, row_group: usize, leaf: usize) -> impl Iterator<Item = (Range<u64>, &PageLocation)> {
-        let rows = &self.row_groups[row_group];
-        let pages = self.metadata().offset_index().map_or(&[][..], |index| index[row_group][leaf].page_locations());
-        let start = |page: &PageLocation| rows.start + page.first_row_index as u64;
-        pages
-            .iter()
-            .enumerate()
-            .map(move |(number, page)| (start(page)..pages.get(number + 1).map_or(rows.end, start), page))
     }
 
     fn describe_chunk(&self, column: &Column, row_group: usize) -> Chunk {
@@ -183,23 +197,5 @@ impl Column {
         let ordinary = rows - nulls.unwrap_or(0);
         let nans = if self.may_have_nans { ordinary } else { 0 };
         ColumnStatistics { field: self.field, nulls: nulls.unwrap_or(rows), nans, ordinary, ..Default::default() }
-    }
-}
-
-/// A page's lower and upper bound, in Parquet's plain encoding.
-fn page_bounds(index: &ColumnIndexMetaData, page: usize) -> [Option<&[u8]>; 2] {
-    macro_rules! plain {
-        ($index:ident) => {
-            [$index.min_value(page), $index.max_value(page)].map(|bound| bound.map(AsBytes::as_bytes))
-        };
-    }
-    match index {
-        ColumnIndexMetaData::BOOLEAN(index) => plain!(index),
-        ColumnIndexMetaData::INT32(index) => plain!(index),
-        ColumnIndexMetaData::INT64(index) => plain!(index),
-        ColumnIndexMetaData::FLOAT(index) => plain!(index),
-        ColumnIndexMetaData::DOUBLE(index) => plain!(index),
-        ColumnIndexMetaData::BYTE_ARRAY(index) | ColumnIndexMetaData::FIXED_LEN_BYTE_ARRAY(index) => plain!(index),
-        ColumnIndexMetaData::NONE | ColumnIndexMetaData::INT96(_) => [None, None],
     }
 }

@@ -4,6 +4,7 @@ mod batches;
 mod blocks;
 mod evaluate;
 mod footer;
+mod page_index;
 mod prune;
 
 use std::ops::Range;
@@ -78,6 +79,14 @@ impl ParquetFile {
         let unloaded = files.iter().filter(|file| file.footer.get().is_none());
         let requests: Vec<_> = unloaded.map(|file| Ok((file, file.request_footer()?))).collect::<Result<_>>()?;
         requests.into_iter().try_for_each(|(file, request)| file.receive_footer(request, counters).map(drop))
+    }
+
+    /// Loads what [`select`](Self::select) will need of several files in two round trips, rather than two for each.
+    pub fn prepare_selects(files: &[(Arc<ParquetFile>, Filter)], counters: &ReadCounters) -> Result<()> {
+        Self::load_footers(&files.iter().map(|(file, _)| Arc::clone(file)).collect::<Vec<_>>(), counters)?;
+        let requests =
+            files.iter().map(|(file, filter)| prune::Candidates::request(file.footer(counters)?, &file.blocks, filter));
+        requests.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|request| request.receive(counters).map(drop))
     }
 
     /// The positions of each row group's rows.

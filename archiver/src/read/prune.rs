@@ -1,17 +1,20 @@
 //! Finds the rows that may match a filter without reading any: by row groups' statistics, then by their Bloom filters,
 //! then by the statistics of pages.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::ops::Range;
 
 use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::bloom_filter::Sbbf;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Request};
 use super::footer::{Chunk, Footer};
 use super::{ReadCounters, count};
+use crate::data_file::PAGE_ROWS;
 use crate::error::Result;
-use crate::filter::{Filter, Scalar};
+use crate::filter::{Comparison, Filter, Scalar};
+use crate::statistics::ColumnStatistics;
 
 pub(super) fn select(
     footer: &Footer,
@@ -19,56 +22,94 @@ pub(super) fn select(
     filter: &Filter,
     counters: &ReadCounters,
 ) -> Result<Vec<Range<u64>>> {
-    let candidates: Vec<usize> = (0..footer.row_groups.len())
-        .filter(|&row_group| {
-            filter.may_hold(&mut |field, condition| {
-                footer.column(field).is_none_or(|column| footer.chunk(column, row_group).statistics.admits(condition))
-            })
-        })
-        .collect();
-    load_bloom_filters(footer, blocks, filter, &candidates, counters)?;
-
     let mut selected = Vec::new();
     let mut skipped = footer.row_groups.len();
-    for row_group in candidates {
-        if passes_bloom_filters(footer, filter, row_group) {
-            let ranges = narrow(footer, filter, row_group, vec![footer.row_groups[row_group].clone()]);
-            skipped -= usize::from(!ranges.is_empty());
-            selected.extend(ranges);
-        }
+    for row_group in Candidates::request(footer, blocks, filter)?.receive(counters)? {
+        let ranges = narrow(footer, filter, row_group, vec![footer.row_groups[row_group].clone()]);
+        skipped -= usize::from(!ranges.is_empty());
+        selected.extend(ranges);
     }
     count(&counters.row_groups_skipped, skipped);
     count(&counters.row_groups_read, footer.row_groups.len() - skipped);
     Ok(selected)
 }
 
-/// Fetches, all at once, the Bloom filters that the filter can use and that are not loaded yet.
-fn load_bloom_filters(
-    footer: &Footer,
-    blocks: &Blocks,
-    filter: &Filter,
-    row_groups: &[usize],
-    counters: &ReadCounters,
-) -> Result<()> {
-    let mut missing: Vec<(&Chunk, Range<u64>)> = Vec::new();
-    filter.for_each_condition(&mut |field, condition| {
-        if let (Some(column), Some(_)) = (footer.column(field), condition.wanted_values()) {
-            let chunks = row_groups.iter().map(|&row_group| footer.chunk(column, row_group));
-            let unloaded = chunks.filter(|chunk| chunk.bloom_filter.get().is_none());
-            missing.extend(unloaded.filter_map(|chunk| Some((chunk, chunk.bloom_filter_range.clone()?))));
+/// The row groups that may match by what is loaded, and one request for all that could rule out more of their rows.
+pub(super) struct Candidates<'a> {
+    footer: &'a Footer,
+    blocks: &'a Blocks,
+    filter: &'a Filter,
+    /// With whether the page index is wanted.
+    row_groups: Vec<(usize, bool)>,
+    bloom_filters: Vec<(&'a Chunk, Range<u64>)>,
+    request: Request,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn request(footer: &'a Footer, blocks: &'a Blocks, filter: &'a Filter) -> Result<Self> {
+        let (mut row_groups, mut bloom_filters, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        for row_group in 0..footer.row_groups.len() {
+            if !passes_statistics(footer, filter, row_group) || !passes_bloom_filters(footer, filter, row_group) {
+                continue;
+            }
+            let mut wants_pages = false;
+            filter.for_each_condition(&mut |field, condition| {
+                let Some(column) = footer.column(field) else { return };
+                let chunk = footer.chunk(column, row_group);
+                if condition.wanted_values().is_some() && chunk.bloom_filter.get().is_none() {
+                    bloom_filters.extend(chunk.bloom_filter_range.clone().map(|range| (chunk, range)));
+                }
+                wants_pages |= footer.has_page_statistics(column, row_group) && may_fail(&chunk.statistics, condition);
+            });
+            let rows = &footer.row_groups[row_group];
+            wants_pages &= rows.end - rows.start > PAGE_ROWS;
+            if wants_pages {
+                ranges.extend(footer.missing_page_index(row_group));
+            }
+            row_groups.push((row_group, wants_pages));
         }
-    });
-    if missing.is_empty() {
-        return Ok(());
+        let request = blocks.request(ranges.into_iter().chain(bloom_filters.iter().map(|(_, range)| range.clone())))?;
+        Ok(Self { footer, blocks, filter, row_groups, bloom_filters, request })
     }
-    let fetched = blocks.receive(blocks.request(missing.iter().map(|(_, range)| range.clone()))?, counters)?;
-    for (chunk, range) in missing {
-        let bytes = fetched.slice(range)?;
-        if chunk.bloom_filter.set(Sbbf::from_bytes(&bytes).map_err(|error| blocks.damaged(error))?).is_ok() {
-            footer.add_memory(bytes.len());
+
+    /// The row groups that pass their Bloom filters too.
+    pub fn receive(self, counters: &ReadCounters) -> Result<Vec<usize>> {
+        let Self { footer, blocks, filter, mut row_groups, .. } = self;
+        let fetched = blocks.receive(self.request, counters)?;
+        if !self.bloom_filters.is_empty() {
+            for (chunk, range) in self.bloom_filters {
+                let bytes = fetched.slice(range)?;
+                if chunk.bloom_filter.set(Sbbf::from_bytes(&bytes).map_err(|error| blocks.damaged(error))?).is_ok() {
+                    footer.add_memory(bytes.len());
+                }
+            }
+            row_groups.retain(|&(row_group, _)| passes_bloom_filters(footer, filter, row_group));
         }
+        for &(row_group, _) in row_groups.iter().filter(|(_, wants_pages)| *wants_pages) {
+            footer.load_page_index(row_group, &fetched).map_err(|error| blocks.damaged(error))?;
+        }
+        Ok(row_groups.into_iter().map(|(row_group, _)| row_group).collect())
     }
-    Ok(())
+}
+
+fn passes_statistics(footer: &Footer, filter: &Filter, row_group: usize) -> bool {
+    filter.may_hold(&mut |field, condition| {
+        footer.column(field).is_none_or(|column| footer.chunk(column, row_group).statistics.admits(condition))
+    })
+}
+
+/// Whether the statistics leave room for a row that fails the condition. If not, those of pages have nothing to add.
+fn may_fail(statistics: &ColumnStatistics, condition: &Filter) -> bool {
+    match condition {
+        Filter::Compare(field, comparison, value) => {
+            let outcomes = [(Less, Comparison::Lt), (Equal, Comparison::Eq), (Greater, Comparison::Gt)];
+            let mut failures = outcomes.into_iter().filter(|(ordering, _)| !comparison.holds(*ordering));
+            statistics.nulls > 0
+                || failures.any(|(_, other)| statistics.admits(&Filter::Compare(*field, other, value.clone())))
+        }
+        Filter::IsNotNull(_) => statistics.nulls > 0,
+        _ => true,
+    }
 }
 
 fn passes_bloom_filters(footer: &Footer, filter: &Filter, row_group: usize) -> bool {
@@ -113,8 +154,8 @@ fn narrow(footer: &Footer, filter: &Filter, row_group: usize, ranges: Vec<Range<
             found.into_iter().for_each(|range| append(&mut narrowed, range));
         }
         Filter::Compare(field, ..) | Filter::In(field, _) | Filter::IsNull(field) | Filter::IsNotNull(field) => {
-            let Some(column) = footer.column(*field) else { return ranges };
-            let pages = footer.pages(column, row_group);
+            let pages = footer.column(*field).and_then(|column| footer.pages(column, row_group));
+            let Some(pages) = pages else { return ranges };
             for range in ranges {
                 let first = pages.partition_point(|(rows, _)| rows.end <= range.start);
                 for (rows, statistics) in pages[first..].iter().take_while(|(rows, _)| rows.start < range.end) {

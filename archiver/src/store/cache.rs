@@ -89,31 +89,31 @@ impl Cache {
         }
     }
 
-    /// The block with this digest, verified.
-    pub(crate) fn get(&self, digest: &[u8; 32], length: usize) -> Option<Bytes> {
-        self.read(digest, length).filter(|block| blake3::hash(block) == *digest)
+    /// Fills `block` with the one that has this digest. Returns whether it was there, and sound.
+    pub(crate) fn get(&self, digest: &[u8; 32], block: &mut [u8]) -> bool {
+        self.read(digest, block).is_some() && blake3::hash(block) == *digest
     }
 
     pub(super) fn get_named(&self, name: &[u8; 32], length: u64) -> Option<Bytes> {
-        let mut block = self.read(name, length as usize + blake3::OUT_LEN)?;
+        let mut block = vec![0; length as usize + blake3::OUT_LEN];
+        self.read(name, &mut block)?;
         let hash = block.split_off(length as usize);
-        (blake3::keyed_hash(name, &block) == hash[..]).then_some(block)
+        (blake3::keyed_hash(name, &block) == hash[..]).then(|| block.into())
     }
 
     pub(super) fn put_named(&self, name: &[u8; 32], block: &[u8]) {
         self.put(name, &[block, blake3::keyed_hash(name, block).as_bytes()].concat());
     }
 
-    fn read(&self, digest: &[u8; 32], length: usize) -> Option<Bytes> {
+    fn read(&self, digest: &[u8; 32], block: &mut [u8]) -> Option<()> {
         let file = File::options().read(true).write(true).open(self.path(digest)?).ok()?;
         let header = Header::read(&file);
         let slot = header.find(digest, self.slots)?;
-        let mut block = vec![0; length];
-        file.read_exact_at(&mut block, slot_offset(slot)).ok()?;
+        file.read_exact_at(block, slot_offset(slot)).ok()?;
         if now().abs_diff(header.last_use(slot)) > USE_RESOLUTION_MS {
             drop(Header::record_use(&file, slot, digest));
         }
-        Some(block.into())
+        Some(())
     }
 
     pub(crate) fn put(&self, digest: &[u8; 32], block: &[u8]) {

@@ -1,6 +1,5 @@
-//! Puts row groups into files of about the target size, and takes their digests on the way to the store.
+//! Puts row groups into files of about the target size.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,9 +9,10 @@ use parquet::file::writer::SerializedFileWriter;
 use uuid::Uuid;
 
 use super::ExportOptions;
+use super::digesting::DigestingUpload;
 use super::encode::Encoder;
 use super::rows::Held;
-use crate::data_file::{BLOCK_BYTES, DataFile, FIELDS_KEY, WrittenFile};
+use crate::data_file::{DataFile, FIELDS_KEY, WrittenFile, page_index_ranges};
 use crate::error::{Error, Result};
 use crate::schema::{ROW_ID_FIELD, RowId};
 use crate::statistics::{ColumnStatistics, FileStatistics};
@@ -79,12 +79,16 @@ impl FileSeries {
         drop(rows);
 
         let size_before = file.writer.bytes_written();
+        file.writer.inner_mut().reserve(columns.iter().map(|column| column.statistics.bytes as usize).sum());
         let mut row_group = file.writer.next_row_group()?;
         for (column, total) in columns.into_iter().zip(&mut file.columns) {
             total.absorb(column.statistics);
             column.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut row_group))?;
         }
         row_group.close()?;
+        file.writer.flush()?;
+        let written = file.writer.flushed_row_groups().last().expect("one was just closed").clone();
+        file.writer.inner_mut().send_row_group(&written)?;
 
         let size_with_another = 2 * file.writer.bytes_written() - size_before;
         let is_full =
@@ -97,15 +101,15 @@ impl FileSeries {
         let Some(OpenFile { path, mut writer, rows, first_row_id, last_row_id, mut columns }) = self.open.take() else {
             return Ok(());
         };
-        let data_bytes = writer.bytes_written() as u64;
-        writer.finish()?;
+        let metadata = writer.finish()?;
+        let footer_start = metadata.row_groups().iter().flat_map(page_index_ranges).map(|index| index.end).max();
         let bytes = writer.bytes_written() as u64;
         self.written.paths.push(path.clone());
-        let (checksum, block_digests) = writer.inner_mut().finish()?;
+        let (checksum, block_digests) = writer.inner_mut().finish(metadata.row_groups())?;
 
         columns.retain(|column| column.field != ROW_ID_FIELD);
         columns.sort_by_key(|column| column.field);
-        let statistics = FileStatistics { metadata_bytes: bytes - data_bytes, columns };
+        let statistics = FileStatistics { metadata_bytes: bytes - footer_start.expect("a file has rows"), columns };
         let file = DataFile { path, rows, bytes, first_row_id, last_row_id, statistics };
         self.written.files.push(WrittenFile { file, checksum, block_digests });
         Ok(())
@@ -126,49 +130,5 @@ impl FileSeries {
         let writer = SerializedFileWriter::new(upload, self.encoder.schema(), Arc::new(properties.build()))?;
         let columns = fields.iter().map(|field| ColumnStatistics { field: field.id, ..Default::default() }).collect();
         Ok(OpenFile { path, writer, rows: 0, first_row_id, last_row_id: first_row_id, columns })
-    }
-}
-
-struct DigestingUpload {
-    /// `None` once finished or failed, so that a buffer flushed on drop does not wait for the store again.
-    upload: Option<Upload>,
-    block: Vec<u8>,
-    whole_file: blake3::Hasher,
-    block_digests: Vec<u8>,
-}
-
-impl DigestingUpload {
-    fn new(upload: Upload) -> Self {
-        Self { upload: Some(upload), block: Vec::new(), whole_file: blake3::Hasher::new(), block_digests: Vec::new() }
-    }
-
-    /// Hands the block on, and returns the upload for the caller to put back or to finish.
-    fn end_block(&mut self) -> io::Result<Upload> {
-        let mut upload = self.upload.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        self.whole_file.update(&self.block);
-        self.block_digests.extend(blake3::hash(&self.block).as_bytes());
-        upload.write_all(&self.block)?;
-        self.block.clear();
-        Ok(upload)
-    }
-
-    fn finish(&mut self) -> Result<([u8; 32], Vec<u8>)> {
-        self.end_block()?.finish()?;
-        Ok((self.whole_file.finalize().into(), std::mem::take(&mut self.block_digests)))
-    }
-}
-
-impl Write for DigestingUpload {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.block.len() == BLOCK_BYTES as usize && !bytes.is_empty() {
-            self.upload = Some(self.end_block()?);
-        }
-        let taken = bytes.len().min(BLOCK_BYTES as usize - self.block.len());
-        self.block.extend_from_slice(&bytes[..taken]);
-        Ok(taken)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

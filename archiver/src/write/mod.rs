@@ -4,6 +4,7 @@
 //! (`row_groups`); another has these encoded (`encode`) and stores them (`files`). Files are durable before they are
 //! returned. On failure they are deleted; a crash can leave some, which nothing lists.
 
+mod digesting;
 mod encode;
 mod encoding;
 mod export;

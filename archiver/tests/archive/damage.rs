@@ -21,9 +21,14 @@ fn a_changed_short_long_or_missing_file_is_an_error_that_names_it() {
     let written = lake.export_one_file(&lake.options(&fields), &rows_with_keys(0..20_000));
     let path = lake.on_disk(&written.file.path);
     let sound = fs::read(&path).unwrap();
-    let read = || lake.batches(&written, &fields, &Arc::default());
+    // Between them, a scan with the row ids and a search read every part of the file.
+    let fields = [&fields[..], &[Field::new(ROW_ID_FIELD, "id", Kind::Long)]].concat();
+    let search =
+        || lake.open(&written).select(&Filter::Compare(1, Comparison::Eq, Scalar::Int(7)), &Default::default());
+    let read = || lake.batches(&written, &fields, &Arc::default()).and(search());
 
-    let flipped = (0..40).map(|_| rng.usize(..sound.len())).chain([0, sound.len() - 1]).map(|byte| {
+    let flipped = (0..40).map(|_| rng.usize(..sound.len())).chain([0, sound.len() - 1]);
+    let flipped = flipped.chain((sound.len() - 2000..sound.len()).step_by(50)).map(|byte| {
         let mut bytes = sound.clone();
         bytes[byte] ^= 1 << (byte % 8);
         bytes

@@ -94,6 +94,22 @@ fn a_key_is_found_in_one_page() {
 }
 
 #[test]
+fn a_scan_of_one_column_fetches_little_else() {
+    let (lake, mut rng) = (Lake::new(), Rng::with_seed(1));
+    let fields: Vec<_> = (1..=4).map(|id| Field::new(id, format!("column{id}"), Kind::Long)).collect();
+    let mut row = || [1, 2, 12, 60].map(|bits| Value::Scalar(Scalar::Int(rng.i128(0..1 << bits)))).to_vec();
+    let rows: Vec<Row> = (0..140_000).map(|_| row()).collect();
+    let written = lake.export_one_file(&ExportOptions { bloom_filters: vec![4], ..lake.options(&fields) }, &rows);
+    for field in &fields {
+        let (counters, every_row) = (Arc::default(), Filter::Compare(field.id, Ge, Scalar::Int(0)));
+        assert_eq!(scan(&lake.open(&written), &[field.id], &every_row, &counters).len(), rows.len());
+        let (read, needed) =
+            (counters.bytes_read.load(Relaxed), written.file.statistics.column(field.id).unwrap().bytes);
+        assert!(read < needed + 2000, "{read} bytes were read for the {needed} of {}", field.name);
+    }
+}
+
+#[test]
 fn what_cannot_be_judged_may_match() {
     let (lake, fields) = (Lake::new(), key_and_text());
     let written = lake.export_one_file(

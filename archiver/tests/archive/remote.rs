@@ -214,7 +214,7 @@ fn a_lookup_takes_few_requests_and_none_when_repeated() {
         (remote.proxy.take_traffic(), counters.bytes_read.load(Relaxed), counters.bytes_cached.load(Relaxed))
     };
     let (traffic, read, _) = look_up();
-    assert!(traffic.requests.len() <= 3 && traffic.bytes_received < written.file.bytes / 4, "{traffic:?}");
+    assert!(traffic.requests.len() <= 5 && traffic.bytes_received < written.file.bytes / 4, "{traffic:?}");
     let (traffic, read_again, cached) = look_up();
     assert_eq!((traffic.requests.len(), read_again, cached), (0, read, read));
 }

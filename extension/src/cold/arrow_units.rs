@@ -66,19 +66,20 @@ pub fn read_ahead(units: &mut [ArrowUnit]) {
     }
 }
 
-/// Fetches many footers at a time from an object store, which [`arrow_units`] would do a leaf at a time.
+/// Fetches the footers and indexes of many files at a time from an object store, which [`arrow_units`] would do in turn.
 pub fn load_footers(leaves: &[(Relation, Condition)], counters: &ReadCounters) -> Result<()> {
     let mut readers = Vec::new();
     for (leaf, condition) in leaves {
         let Some(list) = LeafFiles::current(*leaf)? else { continue };
-        for file in list.files.iter().filter(|file| file.data.statistics.may_match(&condition.filter_for(file))) {
-            readers.push(file.reader()?);
-            if !readers[0].is_remote() {
+        let files = list.files.iter().map(|file| (file, condition.filter_for(file)));
+        for (file, filter) in files.filter(|(file, filter)| file.data.statistics.may_match(filter)) {
+            readers.push((file.reader()?, filter));
+            if !readers[0].0.is_remote() {
                 return Ok(());
             }
         }
     }
-    Ok(readers.chunks(64).try_for_each(|some| ParquetFile::load_footers(some, counters))?)
+    Ok(readers.chunks(64).try_for_each(|some| ParquetFile::prepare_selects(some, counters))?)
 }
 
 struct FileRead {
