@@ -144,6 +144,7 @@ fn main() -> Result<()> {
         fields: fields(),
         sort_by: vec![2],
         bloom_filters: vec![1, 4],
+        documents: Vec::new(),
         first_row_id: 0,
         target_file_bytes: 256 << 20,
         memory_limit: 512 << 20,

@@ -4,8 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, ListArray, StructArray};
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
+use arrow_array::{
+    Array, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, ListArray, StringViewArray, StructArray, make_array,
+    new_null_array,
+};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 
 /// The values of an array of one of our kinds. What lies under a null is arbitrary.
@@ -34,6 +37,7 @@ impl Values {
             DataType::Float32 => Self::F32(native(array)),
             DataType::Float64 => Self::F64(native(array)),
             DataType::Utf8View => Self::Variable(array.as_string_view().clone().to_binary_view()),
+            DataType::Utf8 => Self::Variable(StringViewArray::from(array.as_string::<i32>()).to_binary_view()),
             DataType::BinaryView => Self::Variable(array.as_binary_view().clone()),
             DataType::FixedSizeBinary(_) => Self::Fixed(array.as_fixed_size_binary().clone()),
             DataType::List(_) => Self::List(array.as_list().clone()),
@@ -49,8 +53,18 @@ pub(crate) fn native<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
 
+/// An array of a type whose values are integers that fit it.
+pub fn array_of_integers(data_type: &DataType, values: &[Option<i128>]) -> ArrayRef {
+    let width = data_type.primitive_width().expect("a type of integers");
+    let mut buffer = MutableBuffer::new(values.len() * width);
+    values.iter().for_each(|value| buffer.extend_from_slice(&value.unwrap_or(0).to_le_bytes()[..width]));
+    let nulls = values.iter().map(Option::is_some).collect::<NullBuffer>();
+    let data = new_null_array(data_type, values.len()).into_data().into_builder().nulls(Some(nulls));
+    make_array(data.buffers(vec![buffer.into()]).build().expect("the buffer has a value for each row"))
+}
+
 /// The elements that a list array, which may be a slice, refers to.
-fn elements(list: &ListArray) -> ArrayRef {
+pub(crate) fn elements(list: &ListArray) -> ArrayRef {
     let offsets = list.value_offsets();
     list.values().slice(offsets[0] as usize, (offsets[list.len()] - offsets[0]) as usize)
 }

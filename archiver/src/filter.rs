@@ -37,6 +37,12 @@ pub enum Filter {
     In(FieldId, Vec<Scalar>),
     IsNull(FieldId),
     IsNotNull(FieldId),
+    /// Some element of a list is one of the values.
+    Has(FieldId, Vec<Scalar>),
+    /// A `jsonb` has a value under these keys, each within the one before, which is one of any that are spelled out.
+    Member(FieldId, Vec<String>, Option<Vec<String>>),
+    /// A `jsonb` is something other than an object.
+    IsNoObject(FieldId),
     /// True when empty.
     All(Vec<Filter>),
     /// False when empty.
@@ -67,6 +73,17 @@ pub(crate) fn compare_floats(left: f64, right: f64) -> Ordering {
 }
 
 impl Comparison {
+    /// The comparison with its two sides exchanged.
+    pub fn reversed(self) -> Self {
+        match self {
+            Self::Lt => Self::Gt,
+            Self::Le => Self::Ge,
+            Self::Eq => Self::Eq,
+            Self::Ge => Self::Le,
+            Self::Gt => Self::Lt,
+        }
+    }
+
     /// Whether the comparison holds for a left side that orders so against the right side.
     pub fn holds(self, ordering: Ordering) -> bool {
         match self {
@@ -80,6 +97,8 @@ impl Comparison {
 }
 
 impl Filter {
+    pub const TRUE: Self = Self::All(Vec::new());
+
     /// The fields that the filter tests, ascending and each once.
     pub fn fields(&self) -> Vec<FieldId> {
         let mut fields = Vec::new();
@@ -94,9 +113,7 @@ impl Filter {
         match self {
             Self::All(parts) => parts.iter().all(|part| part.may_hold(condition_may_hold)),
             Self::Any(parts) => parts.iter().any(|part| part.may_hold(condition_may_hold)),
-            Self::Compare(field, ..) | Self::In(field, _) | Self::IsNull(field) | Self::IsNotNull(field) => {
-                condition_may_hold(*field, self)
-            }
+            condition => condition.field().is_none_or(|field| condition_may_hold(field, condition)),
         }
     }
 
@@ -104,9 +121,31 @@ impl Filter {
     pub(crate) fn for_each_condition(&self, visit: &mut impl FnMut(FieldId, &Filter)) {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.for_each_condition(visit)),
-            Self::Compare(field, ..) | Self::In(field, _) | Self::IsNull(field) | Self::IsNotNull(field) => {
-                visit(*field, self);
+            condition => condition.field().into_iter().for_each(|field| visit(field, condition)),
+        }
+    }
+
+    /// The field whose own values decide a condition. One on a `jsonb` has none until a file has resolved it.
+    pub(crate) fn field(&self) -> Option<FieldId> {
+        match self {
+            Self::Compare(field, ..) | Self::In(field, _) | Self::Has(field, _) => Some(*field),
+            Self::IsNull(field) | Self::IsNotNull(field) => Some(*field),
+            Self::Member(..) | Self::IsNoObject(_) | Self::All(_) | Self::Any(_) => None,
+        }
+    }
+
+    /// The filter with other conditions in place of its own, and without the parts that then rule nothing out.
+    pub(crate) fn replace(&self, replacement: &impl Fn(&Filter) -> Filter) -> Filter {
+        let is_true = |part: &Filter| *part == Self::TRUE;
+        match self {
+            Self::All(parts) => {
+                Self::All(parts.iter().map(|part| part.replace(replacement)).filter(|part| !is_true(part)).collect())
             }
+            Self::Any(parts) => {
+                let parts: Vec<_> = parts.iter().map(|part| part.replace(replacement)).collect();
+                if parts.iter().any(is_true) { Self::TRUE } else { Self::Any(parts) }
+            }
+            condition => replacement(condition),
         }
     }
 

@@ -10,6 +10,7 @@ mod digests;
 mod error;
 mod filter;
 pub mod formats;
+mod members;
 mod publish;
 mod read;
 pub mod rest;
@@ -20,14 +21,16 @@ mod store;
 mod threads;
 mod write;
 
+pub use arrays::array_of_integers;
 pub use batch::Batch;
 pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
 pub use error::{Error, Fault, Result};
 pub use filter::{Comparison, Filter, Scalar};
+pub use members::Member;
 pub use publish::{
     Publication, PublishedContents, PublishedFile, TableState, expire_snapshots, inspect_publication, publish,
 };
-pub use read::{Batches, ParquetFile, ReadCounters};
+pub use read::{Batches, ParquetFile, ReadCounters, Wanted};
 pub use schedule::Schedule;
 pub use schema::{Field, FieldId, Kind, ROW_ID_FIELD, RowId, SKETCH_FIELDS, UTC};
 pub use statistics::{ColumnStatistics, FileStatistics};

@@ -19,6 +19,9 @@ pub type RowId = u64;
 /// The id of the column that holds row ids. It is in no Iceberg schema, and below the range that Iceberg reserves.
 pub const ROW_ID_FIELD: FieldId = 2_000_000_000;
 
+/// The first of the ids that a file gives to the columns for members of its `jsonb` documents. They are its own.
+pub(crate) const MEMBER_FIELDS: FieldId = ROW_ID_FIELD + 1;
+
 /// Added to the id of a column of vectors, this gives the id of the column that sketches them, which is in no Iceberg
 /// schema either.
 pub const SKETCH_FIELDS: FieldId = 1_000_000_000;

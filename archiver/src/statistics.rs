@@ -87,6 +87,11 @@ impl FileStatistics {
 }
 
 impl ColumnStatistics {
+    /// Whether some row may satisfy a filter that tests only this field.
+    pub fn may_match(&self, filter: &Filter) -> bool {
+        filter.may_hold(&mut |_, condition| self.admits(condition))
+    }
+
     /// Whether some row may satisfy a condition on this field.
     pub(crate) fn admits(&self, condition: &Filter) -> bool {
         match condition {
@@ -94,7 +99,21 @@ impl ColumnStatistics {
             Filter::In(_, values) => values.iter().any(|value| self.admits_comparison(Comparison::Eq, value)),
             Filter::IsNull(_) => self.nulls > 0,
             Filter::IsNotNull(_) => self.ordinary + self.nans > 0,
-            Filter::All(_) | Filter::Any(_) => true,
+            _ => true,
+        }
+    }
+
+    /// Whether every row satisfies a condition on this field, so that testing them would rule none out.
+    pub(crate) fn ensures(&self, condition: &Filter) -> bool {
+        let holds = |bound: &Option<Scalar>, comparison: &Comparison, value| {
+            bound.as_ref().and_then(|bound| bound.partial_cmp(value)).is_some_and(|order| comparison.holds(order))
+        };
+        match condition {
+            Filter::Compare(_, by, value) => {
+                self.nulls + self.nans == 0 && holds(&self.lower, by, value) && holds(&self.upper, by, value)
+            }
+            Filter::IsNotNull(_) => self.nulls == 0,
+            _ => false,
         }
     }
 

@@ -1,9 +1,13 @@
 //! An analysed query as plain data: typed expressions, and the relational operators over them.
 //!
-//! The tree holds no user value and no user name. Values are numbered slots, bound when the tree is translated, and
+//! A planned tree holds no user value and no user name. Values are numbered slots, bound when the tree is translated, and
 //! columns are numbers.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{Frontier, Value};
 
 /// A PostgreSQL type, as far as the engine has to tell them apart. A domain is its base type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -134,6 +138,12 @@ pub enum Expr {
         slot: usize,
         ty: Type,
     },
+    /// A value that [`narrow`](crate::narrow()) has made for one execution.
+    #[serde(skip)]
+    Value(Value, Type),
+    /// Likewise: whether a row with this sort key can be among the first.
+    #[serde(skip)]
+    MayBeFirst(Box<Expr>, Arc<Frontier>),
     Boolean(bool),
     Null(Type),
     Call(Call),
@@ -176,27 +186,43 @@ pub enum Expr {
     },
 }
 
+/// The expressions directly inside one, borrowed as it is.
+macro_rules! parts {
+    ($expr:expr, $iter:ident, $as_ref:ident) => {
+        match $expr {
+            Expr::Column(_) | Expr::Constant { .. } | Expr::Value(..) | Expr::Boolean(_) | Expr::Null(_) => Vec::new(),
+            Expr::Call(call) | Expr::Quantified { comparison: call, .. } | Expr::Distinct(call) => {
+                call.arguments.$iter().collect()
+            }
+            Expr::And(parts)
+            | Expr::Or(parts)
+            | Expr::Coalesce(parts)
+            | Expr::Extreme { arguments: parts, .. }
+            | Expr::Array { items: parts, .. } => parts.$iter().collect(),
+            Expr::Not(part) | Expr::IsNull(part) | Expr::Relabel(part, _) | Expr::MayBeFirst(part, _) => vec![part],
+            Expr::Case { arms, otherwise } => {
+                arms.$iter().flat_map(|(test, result)| [test, result]).chain([otherwise.$as_ref()]).collect()
+            }
+            Expr::Subscript { array, index } => vec![array, index],
+            Expr::Slice { array, lower, upper } => {
+                [array].into_iter().chain(lower).chain(upper).map(Box::$as_ref).collect()
+            }
+        }
+    };
+}
+
 impl Expr {
-    /// The expressions directly inside this one.
     pub fn parts(&self) -> Vec<&Self> {
-        match self {
-            Self::Column(_) | Self::Constant { .. } | Self::Boolean(_) | Self::Null(_) => Vec::new(),
-            Self::Call(call) | Self::Quantified { comparison: call, .. } | Self::Distinct(call) => {
-                call.arguments.iter().collect()
-            }
-            Self::And(parts)
-            | Self::Or(parts)
-            | Self::Coalesce(parts)
-            | Self::Extreme { arguments: parts, .. }
-            | Self::Array { items: parts, .. } => parts.iter().collect(),
-            Self::Not(part) | Self::IsNull(part) | Self::Relabel(part, _) => vec![part],
-            Self::Case { arms, otherwise } => {
-                arms.iter().flat_map(|(test, result)| [test, result]).chain([&**otherwise]).collect()
-            }
-            Self::Subscript { array, index } => vec![array, index],
-            Self::Slice { array, lower, upper } => {
-                [array].into_iter().chain(lower).chain(upper).map(Box::as_ref).collect()
-            }
+        parts!(self, iter, as_ref)
+    }
+
+    /// Replaces the outermost expressions for which there is a replacement.
+    pub fn rewrite(&mut self, replacement: &mut impl FnMut(&Self) -> Option<Self>) {
+        if let Some(replacement) = replacement(self) {
+            *self = replacement;
+        } else {
+            let parts: Vec<&mut Self> = parts!(self, iter_mut, as_mut);
+            parts.into_iter().for_each(|part| part.rewrite(replacement));
         }
     }
 
@@ -274,6 +300,17 @@ pub enum Relation {
         dependents: Vec<(usize, Expr)>,
         aggregates: Vec<(usize, Aggregate)>,
     },
+}
+
+impl Relation {
+    pub fn inputs_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Scan { .. } => Vec::new(),
+            Self::Filter { input, .. } | Self::Project { input, .. } => vec![input],
+            Self::Unnest { input, .. } | Self::Group { input, .. } => vec![input],
+            Self::Union(left, right) | Self::Join { left, right, .. } => vec![left, right],
+        }
+    }
 }
 
 /// The first rows in some order.

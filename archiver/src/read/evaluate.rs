@@ -1,10 +1,12 @@
 //! Applies a filter to decoded rows.
 
-use arrow_array::{Array, ArrayRef, BinaryViewArray};
-use arrow_buffer::BooleanBuffer;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, DictionaryArray, ListArray};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_ord::cmp;
 
-use crate::arrays::Values;
+use crate::arrays::{Values, elements};
 use crate::filter::{Comparison, Filter, Scalar, compare_floats};
 use crate::schema::FieldId;
 
@@ -26,21 +28,62 @@ fn evaluate(filter: &Filter, column: &dyn Fn(FieldId) -> Option<ArrayRef>, rows:
         Filter::Any(parts) => {
             return parts.iter().map(of_part).fold(BooleanBuffer::new_unset(rows), |left, right| &left | &right);
         }
-        Filter::Compare(field, ..) | Filter::In(field, _) | Filter::IsNull(field) | Filter::IsNotNull(field) => field,
+        condition => condition.field(),
     };
-    let Some(array) = column(*field) else { return all() };
-    let present = array.nulls().map_or_else(all, |nulls| nulls.inner().clone());
-    let matching = match filter {
-        Filter::IsNull(_) => return !&present,
-        Filter::Compare(_, comparison, value) => compare(&Values::of(&array), *comparison, value),
-        Filter::In(_, values) => is_among(&Values::of(&array), values, rows),
+    field.and_then(column).map_or_else(all, |array| test(filter, &array))
+}
+
+fn test(condition: &Filter, array: &dyn Array) -> BooleanBuffer {
+    let rows = array.len();
+    let present = array.nulls().map_or_else(|| BooleanBuffer::new_set(rows), |nulls| nulls.inner().clone());
+    let matching = match (condition, array.as_dictionary_opt::<Int32Type>()) {
+        (Filter::IsNull(_), _) => return !&present,
+        (Filter::IsNotNull(_), _) => None,
+        (_, Some(dictionary)) => Some(through_dictionary(condition, dictionary)),
+        (Filter::Compare(_, comparison, value), _) => compare(&Values::of(array), *comparison, value),
+        (Filter::In(_, values), _) => is_among(&Values::of(array), values, rows),
+        (Filter::Has(field, values), _) => {
+            array.as_list_opt().map(|list| has_any(list, &Filter::In(*field, values.clone())))
+        }
         _ => None,
     };
     matching.map_or_else(|| present.clone(), |matching| &matching & &present)
 }
 
+/// Tests each different value once.
+fn through_dictionary(condition: &Filter, dictionary: &DictionaryArray<Int32Type>) -> BooleanBuffer {
+    let passing = test(condition, dictionary.values());
+    let keys = dictionary.keys().values();
+    match passing.set_indices().take(2).collect::<Vec<_>>()[..] {
+        [] => BooleanBuffer::new_unset(keys.len()),
+        [only] => mark(keys, |key| key == only as i32),
+        _ => {
+            let passing: Vec<bool> = passing.iter().collect();
+            mark(keys, |key| passing.get(key as usize) == Some(&true))
+        }
+    }
+}
+
+/// Marks the lists that have an element which satisfies the condition.
+fn has_any(lists: &ListArray, condition: &Filter) -> BooleanBuffer {
+    let (offsets, mut found) = (lists.value_offsets(), BooleanBufferBuilder::new(lists.len()));
+    found.append_n(lists.len(), false);
+    let mut row = 0;
+    for element in test(condition, &elements(lists)).set_indices() {
+        while (offsets[row + 1] - offsets[0]) as usize <= element {
+            row += 1;
+        }
+        found.set_bit(row, true);
+    }
+    found.finish()
+}
+
 fn mark<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
-    BooleanBuffer::collect_bool(values.len(), |row| test(values[row]))
+    // Whole words at a time, so that the compiler can compare many values with one instruction.
+    let word = |values: &[T]| (0..).zip(values).fold(0u64, |word, (bit, value)| word | u64::from(test(*value)) << bit);
+    let (whole, rest) = values.as_chunks::<64>();
+    let words = whole.iter().map(|values| word(values)).chain([word(rest)]);
+    BooleanBuffer::new(words.map(u64::to_le).collect::<Vec<_>>().into(), 0, values.len())
 }
 
 /// `None` if the value is not of the column's kind.

@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Encoding;
 use parquet::bloom_filter::Sbbf;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
@@ -16,11 +17,17 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use super::blocks::Fetched;
 use super::page_index::PageIndex;
 use crate::data_file::{DataFile, FIELDS_KEY, page_index_ranges};
+use crate::filter::Filter;
+use crate::members::{MEMBERS_KEY, StoredMembers};
 use crate::schema::{Field, FieldId};
 use crate::statistics::{ColumnStatistics, chunk_bounds, decode_bound};
 
 pub(super) struct Footer {
-    arrow: ArrowReaderMetadata,
+    metadata: Arc<ParquetMetaData>,
+    fields: Vec<Field>,
+    pub members: StoredMembers,
+    /// For each row group, what Parquet's reader needs.
+    readable: Vec<OnceLock<ArrowReaderMetadata>>,
     pub row_groups: Vec<Range<u64>>,
     page_indexes: Vec<OnceLock<PageIndex>>,
     /// By ascending field id.
@@ -53,9 +60,13 @@ impl Footer {
         reader.try_parse_sized(tail, file.bytes)?;
         let metadata = reader.finish()?;
 
-        let mut keys = metadata.file_metadata().key_value_metadata().into_iter().flatten();
-        let listed = keys.find(|entry| entry.key == FIELDS_KEY).and_then(|entry| entry.value.as_ref());
-        let fields: Vec<Field> = serde_json::from_str(listed.ok_or("its footer does not list its fields")?)?;
+        let listed = |key: &str| {
+            let mut entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+            let value = entries.find(|entry| entry.key == key).and_then(|entry| entry.value.as_deref());
+            value.ok_or_else(|| format!("its footer lacks {key}"))
+        };
+        let fields: Vec<Field> = serde_json::from_str(listed(FIELDS_KEY)?)?;
+        let members = serde_json::from_str(listed(MEMBERS_KEY)?)?;
 
         let mut rows = 0;
         let row_groups = metadata.row_groups().iter().map(|group| {
@@ -81,10 +92,11 @@ impl Footer {
         columns.sort_by_key(|column| column.field);
 
         let memory_bytes = AtomicUsize::new(metadata.memory_size());
-        let arrow_schema = Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>());
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(arrow_schema));
         Ok(Self {
-            arrow: ArrowReaderMetadata::try_new(Arc::new(metadata), options)?,
+            metadata: Arc::new(metadata),
+            fields,
+            members,
+            readable: row_groups.iter().map(|_| OnceLock::new()).collect(),
             page_indexes: row_groups.iter().map(|_| OnceLock::new()).collect(),
             row_groups,
             columns,
@@ -104,9 +116,33 @@ impl Footer {
         self.columns.binary_search_by_key(&field, |column| column.field).ok().map(|index| &self.columns[index])
     }
 
+    /// Leaves out duplicates, and fields that the file lacks.
+    pub fn in_file_order(&self, fields: impl Iterator<Item = FieldId>) -> Vec<FieldId> {
+        let mut columns: Vec<_> = fields.filter_map(|field| Some((self.column(field)?.leaves.start, field))).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns.into_iter().map(|(_, field)| field).collect()
+    }
+
+    pub fn statistics(&self, field: FieldId, row_group: usize) -> Option<&ColumnStatistics> {
+        Some(&self.chunk(self.column(field)?, row_group).statistics)
+    }
+
+    /// The filter in terms of the file's own columns, less what the statistics show to hold for all of a row group.
+    pub fn open_conditions(&self, filter: &Filter, row_group: usize) -> Filter {
+        self.members.resolve(filter).replace(&|condition| {
+            let statistics = condition.field().and_then(|field| self.statistics(field, row_group));
+            if statistics.is_none_or(|statistics| statistics.ensures(condition)) {
+                Filter::TRUE
+            } else {
+                condition.clone()
+            }
+        })
+    }
+
     /// The metadata of a field's first Parquet column.
     pub fn chunk_metadata(&self, column: &Column, row_group: usize) -> &ColumnChunkMetaData {
-        self.metadata().row_group(row_group).column(column.leaves.start)
+        self.metadata.row_group(row_group).column(column.leaves.start)
     }
 
     pub fn chunk<'a>(&self, column: &'a Column, row_group: usize) -> &'a Chunk {
@@ -120,12 +156,17 @@ impl Footer {
     /// The bytes that [`load_page_index`](Self::load_page_index) needs, which are none once it has run.
     pub fn missing_page_index(&self, row_group: usize) -> impl Iterator<Item = Range<u64>> {
         let is_missing = self.page_indexes[row_group].get().is_none();
-        is_missing.then(|| page_index_ranges(self.metadata().row_group(row_group))).into_iter().flatten()
+        is_missing.then(|| page_index_ranges(self.metadata.row_group(row_group))).into_iter().flatten()
     }
 
     pub fn load_page_index(&self, row_group: usize, fetched: &Fetched) -> ParquetResult<()> {
         if self.page_indexes[row_group].get().is_none() {
-            let index = PageIndex::parse(&self.arrow, row_group, self.row_groups[row_group].clone(), fetched)?;
+            let index = PageIndex::parse(
+                self.without_page_index(row_group)?,
+                row_group,
+                self.row_groups[row_group].clone(),
+                fetched,
+            )?;
             self.add_memory(index.arrow.metadata().memory_size());
             self.page_indexes[row_group].get_or_init(|| index);
         }
@@ -156,7 +197,7 @@ impl Footer {
     /// The bytes of a Parquet column that reading these ascending positions needs: its dictionary and some pages, or
     /// without the page index all of it.
     pub fn byte_ranges(&self, row_group: usize, leaf: usize, positions: &[Range<u64>]) -> Vec<Range<u64>> {
-        let chunk = self.metadata().row_group(row_group).column(leaf);
+        let chunk = self.metadata.row_group(row_group).column(leaf);
         let (start, length) = chunk.byte_range();
         let Some(index) = self.page_indexes[row_group].get() else {
             return std::iter::once(start..start + length).collect();
@@ -169,12 +210,32 @@ impl Footer {
     }
 
     /// What Parquet's reader needs for a row group, and the row group's number in that.
-    pub fn for_reading(&self, row_group: usize) -> (&ArrowReaderMetadata, usize) {
-        self.page_indexes[row_group].get().map_or((&self.arrow, row_group), |index| (&index.arrow, 0))
+    pub fn for_reading(&self, row_group: usize) -> ParquetResult<(&ArrowReaderMetadata, usize)> {
+        match self.page_indexes[row_group].get() {
+            Some(index) => Ok((&index.arrow, 0)),
+            None => Ok((self.without_page_index(row_group)?, row_group)),
+        }
     }
 
-    fn metadata(&self) -> &ParquetMetaData {
-        self.arrow.metadata()
+    fn without_page_index(&self, row_group: usize) -> ParquetResult<&ArrowReaderMetadata> {
+        if let Some(known) = self.readable[row_group].get() {
+            return Ok(known);
+        }
+        let fields = self.fields.iter().map(|field| {
+            let chunk = self.chunk_metadata(self.column(field.id).expect("a listed field"), row_group);
+            let has_dictionary =
+                chunk.page_encoding_stats_mask().is_some_and(|pages| pages.is_only(Encoding::RLE_DICTIONARY));
+            if has_dictionary { with_dictionary(&field.arrow()) } else { field.arrow() }
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        // Row groups are mostly encoded alike.
+        let readable = match self.readable.iter().filter_map(OnceLock::get).find(|known| *known.schema() == schema) {
+            Some(known) => known.clone(),
+            None => {
+                ArrowReaderMetadata::try_new(Arc::clone(&self.metadata), ArrowReaderOptions::new().with_schema(schema))?
+            }
+        };
+        Ok(self.readable[row_group].get_or_init(|| readable))
     }
 
     fn describe_chunk(&self, column: &Column, row_group: usize) -> Chunk {
@@ -189,6 +250,18 @@ impl Footer {
         let bloom_filter_range = bloom_filter.map(|(offset, length)| offset as u64..offset as u64 + length as u64);
         Chunk { statistics, bloom_filter_range, bloom_filter: OnceLock::new(), pages: OnceLock::new() }
     }
+}
+
+/// A field of strings, or of lists of them, as it is decoded from a dictionary. Any other stays as it is.
+fn with_dictionary(field: &arrow_schema::Field) -> arrow_schema::Field {
+    let dictionary = || DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Utf8View => dictionary(),
+        DataType::List(element) if *element.data_type() == DataType::Utf8View => {
+            DataType::List(Arc::new(with_dictionary(element)))
+        }
+        other => other.clone(),
+    })
 }
 
 impl Column {

@@ -4,8 +4,10 @@ mod batches;
 mod blocks;
 mod evaluate;
 mod footer;
+mod output;
 mod page_index;
 mod prune;
+mod row_group;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,11 +16,13 @@ use std::sync::{Arc, OnceLock};
 pub use batches::Batches;
 use blocks::{Blocks, Request};
 use footer::Footer;
+pub use output::Wanted;
 
 use crate::data_file::DataFile;
 use crate::error::{Error, Result};
 use crate::filter::{Comparison, Filter, Scalar};
 use crate::schema::{FieldId, ROW_ID_FIELD, RowId};
+use crate::statistics::ColumnStatistics;
 use crate::store::Store;
 
 /// What a scan did. The caller counts files.
@@ -84,14 +88,23 @@ impl ParquetFile {
     /// Loads what [`select`](Self::select) will need of several files in two round trips, rather than two for each.
     pub fn prepare_selects(files: &[(Arc<ParquetFile>, Filter)], counters: &ReadCounters) -> Result<()> {
         Self::load_footers(&files.iter().map(|(file, _)| Arc::clone(file)).collect::<Vec<_>>(), counters)?;
-        let requests =
-            files.iter().map(|(file, filter)| prune::Candidates::request(file.footer(counters)?, &file.blocks, filter));
+        let filters = files.iter().map(|(file, filter)| Ok(file.footer(counters)?.members.resolve(filter)));
+        let filters = filters.collect::<Result<Vec<_>>>()?;
+        let requests = files
+            .iter()
+            .zip(&filters)
+            .map(|((file, _), filter)| prune::Candidates::request(file.footer(counters)?, &file.blocks, filter));
         requests.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|request| request.receive(counters).map(drop))
     }
 
     /// The positions of each row group's rows.
     pub fn row_groups(&self, counters: &ReadCounters) -> Result<Vec<Range<u64>>> {
         Ok(self.footer(counters)?.row_groups.clone())
+    }
+
+    /// `None` before the footer is loaded. The count of nulls is exact for a field that has bounds or only nulls.
+    pub fn row_group_statistics(&self, row_group: usize, field: FieldId) -> Option<&ColumnStatistics> {
+        self.footer.get()?.statistics(field, row_group)
     }
 
     /// The positions, ascending, of the rows that may match. No range crosses a row group.
@@ -127,7 +140,18 @@ impl ParquetFile {
         filter: Option<&Filter>,
         counters: &Arc<ReadCounters>,
     ) -> Result<Batches> {
-        Batches::start(self, fields, ranges, filter, counters)
+        self.read_wanted(&fields.iter().copied().map(Wanted::Field).collect::<Vec<_>>(), ranges, filter, counters)
+    }
+
+    /// The same, where a column may also be a member of a field's documents.
+    pub fn read_wanted(
+        self: &Arc<Self>,
+        wanted: &[Wanted],
+        ranges: &[Range<u64>],
+        filter: Option<&Filter>,
+        counters: &Arc<ReadCounters>,
+    ) -> Result<Batches> {
+        Batches::start(self, wanted, ranges, filter, counters)
     }
 
     /// Reads all of the file from the store, past the cache, and checks its size, digests, checksum and row count.

@@ -1,7 +1,6 @@
 //! Finds the rows that may match a filter without reading any: by row groups' statistics, then by their Bloom filters,
 //! then by the statistics of pages.
 
-use std::cmp::Ordering::{Equal, Greater, Less};
 use std::ops::Range;
 
 use parquet::basic::{ConvertedType, Type as PhysicalType};
@@ -13,8 +12,7 @@ use super::footer::{Chunk, Footer};
 use super::{ReadCounters, count};
 use crate::data_file::PAGE_ROWS;
 use crate::error::Result;
-use crate::filter::{Comparison, Filter, Scalar};
-use crate::statistics::ColumnStatistics;
+use crate::filter::{Filter, Scalar};
 
 pub(super) fn select(
     footer: &Footer,
@@ -22,6 +20,7 @@ pub(super) fn select(
     filter: &Filter,
     counters: &ReadCounters,
 ) -> Result<Vec<Range<u64>>> {
+    let filter = &footer.members.resolve(filter);
     let mut selected = Vec::new();
     let mut skipped = footer.row_groups.len();
     for row_group in Candidates::request(footer, blocks, filter)?.receive(counters)? {
@@ -59,7 +58,7 @@ impl<'a> Candidates<'a> {
                 if condition.wanted_values().is_some() && chunk.bloom_filter.get().is_none() {
                     bloom_filters.extend(chunk.bloom_filter_range.clone().map(|range| (chunk, range)));
                 }
-                wants_pages |= footer.has_page_statistics(column, row_group) && may_fail(&chunk.statistics, condition);
+                wants_pages |= footer.has_page_statistics(column, row_group) && !chunk.statistics.ensures(condition);
             });
             let rows = &footer.row_groups[row_group];
             wants_pages &= rows.end - rows.start > PAGE_ROWS;
@@ -96,20 +95,6 @@ fn passes_statistics(footer: &Footer, filter: &Filter, row_group: usize) -> bool
     filter.may_hold(&mut |field, condition| {
         footer.column(field).is_none_or(|column| footer.chunk(column, row_group).statistics.admits(condition))
     })
-}
-
-/// Whether the statistics leave room for a row that fails the condition. If not, those of pages have nothing to add.
-fn may_fail(statistics: &ColumnStatistics, condition: &Filter) -> bool {
-    match condition {
-        Filter::Compare(field, comparison, value) => {
-            let outcomes = [(Less, Comparison::Lt), (Equal, Comparison::Eq), (Greater, Comparison::Gt)];
-            let mut failures = outcomes.into_iter().filter(|(ordering, _)| !comparison.holds(*ordering));
-            statistics.nulls > 0
-                || failures.any(|(_, other)| statistics.admits(&Filter::Compare(*field, other, value.clone())))
-        }
-        Filter::IsNotNull(_) => statistics.nulls > 0,
-        _ => true,
-    }
 }
 
 fn passes_bloom_filters(footer: &Footer, filter: &Filter, row_group: usize) -> bool {
@@ -153,8 +138,8 @@ fn narrow(footer: &Footer, filter: &Filter, row_group: usize, ranges: Vec<Range<
             found.sort_unstable_by_key(|range| range.start);
             found.into_iter().for_each(|range| append(&mut narrowed, range));
         }
-        Filter::Compare(field, ..) | Filter::In(field, _) | Filter::IsNull(field) | Filter::IsNotNull(field) => {
-            let pages = footer.column(*field).and_then(|column| footer.pages(column, row_group));
+        condition => {
+            let pages = condition.field().and_then(|field| footer.pages(footer.column(field)?, row_group));
             let Some(pages) = pages else { return ranges };
             for range in ranges {
                 let first = pages.partition_point(|(rows, _)| rows.end <= range.start);

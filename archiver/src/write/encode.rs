@@ -8,21 +8,26 @@ use arrow_array::ArrayRef;
 use arrow_schema::Schema;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
 use super::ExportOptions;
 use super::encoding::{Role, choose_properties};
+use super::members::MemberColumns;
 use super::rows::Held;
 use crate::arrays::count_nans;
+use crate::data_file::FIELDS_KEY;
 use crate::error::Result;
+use crate::members::MEMBERS_KEY;
 use crate::schema::{Field, Kind, ROW_ID_FIELD, SKETCH_FIELDS};
 use crate::statistics::{ColumnStatistics, chunk_bounds};
 use crate::threads::{check_interrupt, in_parallel};
 
 pub(super) struct Encoder {
-    /// The table's fields, then the row id.
+    /// The table's fields, the row id, and then the members of documents.
     fields: Vec<Field>,
+    members: MemberColumns,
     roles: Vec<Role>,
     schema: TypePtr,
     threads: usize,
@@ -35,25 +40,41 @@ pub(super) struct EncodedColumn {
 }
 
 impl Encoder {
-    pub fn new(options: &ExportOptions) -> Result<Self> {
-        let mut row_id_name = String::from("_coldfront_row_id");
-        while options.fields.iter().any(|field| field.name.eq_ignore_ascii_case(&row_id_name)) {
-            row_id_name.push('_');
-        }
+    /// For a file that begins with these rows.
+    pub fn new(options: &ExportOptions, first_rows: &Held) -> Result<Self> {
+        let own_field = |id, mut name: String, kind| {
+            while options.fields.iter().any(|field| field.name.eq_ignore_ascii_case(&name)) {
+                name.push('_');
+            }
+            Field::new(id, name, kind)
+        };
+        let members = MemberColumns::choose(options, first_rows);
         let mut fields = options.fields.clone();
-        fields.push(Field::new(ROW_ID_FIELD, row_id_name, Kind::Long));
+        fields.push(own_field(ROW_ID_FIELD, "_coldfront_row_id".into(), Kind::Long));
+        fields.extend(members.stored.0.iter().map(|member| {
+            own_field(member.id, format!("_coldfront_member_{}", member.id - ROW_ID_FIELD), Kind::String)
+        }));
         let roles = fields.iter().map(|field| Role {
             is_nested: field.kind.is_nested(),
             is_sketch: (SKETCH_FIELDS..ROW_ID_FIELD).contains(&field.id),
-            is_sort_key: options.sort_by.contains(&field.id),
+            is_sort_key: options.sort_by.contains(&field.id) || field.id > ROW_ID_FIELD,
             wants_bloom_filter: options.bloom_filters.contains(&field.id),
         });
         let schema = parquet_schema(&fields)?.root_schema_ptr();
-        Ok(Self { roles: roles.collect(), fields, schema, threads: options.threads })
+        Ok(Self { roles: roles.collect(), fields, members, schema, threads: options.threads })
     }
 
     pub fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    /// What a reader needs to know of the file, for its footer.
+    pub fn description(&self) -> Vec<KeyValue> {
+        let entries = [
+            (FIELDS_KEY, serde_json::to_string(&self.fields)),
+            (MEMBERS_KEY, serde_json::to_string(&self.members.stored)),
+        ];
+        entries.map(|(key, json)| KeyValue::new(key.into(), json.expect("plain data"))).into()
     }
 
     pub fn schema(&self) -> TypePtr {
@@ -61,11 +82,12 @@ impl Encoder {
     }
 
     pub fn encode(&self, rows: &Held) -> Result<Vec<EncodedColumn>> {
-        let mut largest_first: Vec<usize> = (0..self.fields.len()).collect();
-        largest_first.sort_by_cached_key(|&column| Reverse(rows.batches[0].arrays[column].get_buffer_memory_size()));
         let threads = if rows.bytes < 1 << 20 { 1 } else { self.threads };
+        let batches = in_parallel(threads, &rows.batches, |batch| Ok(self.members.append_to(batch.stored())))?;
+        let mut largest_first: Vec<usize> = (0..self.fields.len()).collect();
+        largest_first.sort_by_cached_key(|&column| Reverse(batches[0][column].get_buffer_memory_size()));
         let mut done = in_parallel(threads, &largest_first, |&column| {
-            let arrays: Vec<ArrayRef> = rows.batches.iter().map(|batch| batch.arrays[column].clone()).collect();
+            let arrays: Vec<ArrayRef> = batches.iter().map(|batch| batch[column].clone()).collect();
             Ok((column, encode_column(&self.fields[column], self.roles[column], &arrays)?))
         })?;
         done.sort_by_key(|(column, _)| *column);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use uuid::Uuid;
@@ -12,8 +11,8 @@ use super::ExportOptions;
 use super::digesting::DigestingUpload;
 use super::encode::Encoder;
 use super::rows::Held;
-use crate::data_file::{DataFile, FIELDS_KEY, WrittenFile, page_index_ranges};
-use crate::error::{Error, Result};
+use crate::data_file::{DataFile, WrittenFile, page_index_ranges};
+use crate::error::Result;
 use crate::schema::{ROW_ID_FIELD, RowId};
 use crate::statistics::{ColumnStatistics, FileStatistics};
 use crate::store::{Store, Upload};
@@ -46,14 +45,14 @@ impl Drop for Unlisted {
 }
 
 pub(super) struct FileSeries {
-    encoder: Encoder,
-    target_bytes: u64,
+    options: ExportOptions,
     open: Option<OpenFile>,
     written: Unlisted,
 }
 
 struct OpenFile {
     path: String,
+    encoder: Encoder,
     writer: SerializedFileWriter<DigestingUpload>,
     rows: u64,
     first_row_id: RowId,
@@ -62,18 +61,18 @@ struct OpenFile {
 }
 
 impl FileSeries {
-    pub fn new(store: &Store, options: &ExportOptions) -> Result<Self> {
+    pub fn new(store: &Store, options: &ExportOptions) -> Self {
         let written = Unlisted { store: store.clone(), paths: Vec::new(), files: Vec::new() };
-        Ok(Self { encoder: Encoder::new(options)?, target_bytes: options.target_file_bytes, open: None, written })
+        Self { options: options.clone(), open: None, written }
     }
 
     pub fn write(&mut self, rows: Held) -> Result<()> {
-        let columns = self.encoder.encode(&rows)?;
-        let (first_batch, last_batch) = (&rows.batches[0], &rows.batches[rows.batches.len() - 1]);
+        let last_batch = &rows.batches[rows.batches.len() - 1];
         let mut file = match self.open.take() {
             Some(file) => file,
-            None => self.begin_file(first_batch.numbers()[0])?,
+            None => self.begin_file(&rows)?,
         };
+        let columns = file.encoder.encode(&rows)?;
         file.rows += rows.rows as u64;
         file.last_row_id = last_batch.numbers()[last_batch.len() - 1];
         drop(rows);
@@ -91,14 +90,15 @@ impl FileSeries {
         file.writer.inner_mut().send_row_group(&written)?;
 
         let size_with_another = 2 * file.writer.bytes_written() - size_before;
-        let is_full =
-            size_with_another as u64 > self.target_bytes || file.writer.flushed_row_groups().len() == MAX_ROW_GROUPS;
+        let is_full = size_with_another as u64 > self.options.target_file_bytes
+            || file.writer.flushed_row_groups().len() == MAX_ROW_GROUPS;
         self.open = Some(file);
         if is_full { self.end_file() } else { Ok(()) }
     }
 
     pub fn end_file(&mut self) -> Result<()> {
-        let Some(OpenFile { path, mut writer, rows, first_row_id, last_row_id, mut columns }) = self.open.take() else {
+        let Some(OpenFile { path, mut writer, rows, first_row_id, last_row_id, mut columns, .. }) = self.open.take()
+        else {
             return Ok(());
         };
         let metadata = writer.finish()?;
@@ -107,7 +107,7 @@ impl FileSeries {
         self.written.paths.push(path.clone());
         let (checksum, block_digests) = writer.inner_mut().finish(metadata.row_groups())?;
 
-        columns.retain(|column| column.field != ROW_ID_FIELD);
+        columns.retain(|column| column.field < ROW_ID_FIELD);
         columns.sort_by_key(|column| column.field);
         let statistics = FileStatistics { metadata_bytes: bytes - footer_start.expect("a file has rows"), columns };
         let file = DataFile { path, rows, bytes, first_row_id, last_row_id, statistics };
@@ -120,15 +120,14 @@ impl FileSeries {
         Ok(self.written)
     }
 
-    fn begin_file(&self, first_row_id: RowId) -> Result<OpenFile> {
+    fn begin_file(&self, first_rows: &Held) -> Result<OpenFile> {
         let path = format!("data/{}.parquet", Uuid::now_v7());
-        let fields = self.encoder.fields();
-        let listed = serde_json::to_string(fields).map_err(|error| Error::Internal(error.to_string()))?;
-        let properties =
-            WriterProperties::builder().set_key_value_metadata(Some(vec![KeyValue::new(FIELDS_KEY.into(), listed)]));
+        let (encoder, first_row_id) = (Encoder::new(&self.options, first_rows)?, first_rows.batches[0].numbers()[0]);
+        let properties = WriterProperties::builder().set_key_value_metadata(Some(encoder.description()));
         let upload = DigestingUpload::new(Upload::new(&self.written.store, &path));
-        let writer = SerializedFileWriter::new(upload, self.encoder.schema(), Arc::new(properties.build()))?;
-        let columns = fields.iter().map(|field| ColumnStatistics { field: field.id, ..Default::default() }).collect();
-        Ok(OpenFile { path, writer, rows: 0, first_row_id, last_row_id: first_row_id, columns })
+        let writer = SerializedFileWriter::new(upload, encoder.schema(), Arc::new(properties.build()))?;
+        let columns =
+            encoder.fields().iter().map(|field| ColumnStatistics { field: field.id, ..Default::default() }).collect();
+        Ok(OpenFile { path, encoder, writer, rows: 0, first_row_id, last_row_id: first_row_id, columns })
     }
 }

@@ -9,6 +9,7 @@ mod encode;
 mod encoding;
 mod export;
 mod files;
+mod members;
 mod order;
 mod placement;
 mod row_groups;
@@ -36,6 +37,8 @@ pub struct ExportOptions {
     pub sort_by: Vec<FieldId>,
     /// Ignored for booleans, floats, lists and structs.
     pub bloom_filters: Vec<FieldId>,
+    /// The fields that hold the canonical text of a `jsonb`.
+    pub documents: Vec<FieldId>,
     pub first_row_id: RowId,
     pub target_file_bytes: u64,
     /// A single value that is a large part of this can exceed it, by a few times its own size.

@@ -23,7 +23,7 @@ pub(super) struct RowGroupWriter {
 
 impl RowGroupWriter {
     pub fn start(store: &Store, options: &ExportOptions) -> Result<Self> {
-        let mut series = FileSeries::new(store, options)?;
+        let mut series = FileSeries::new(store, options);
         let files = Stage::spawn("coldfront-write", 0, move |inbox| {
             while let Some(step) = inbox.next()? {
                 match step {

@@ -45,6 +45,11 @@ impl Rows {
         self.arrays[0].len()
     }
 
+    /// The columns that a file stores: the table's, and the numbers.
+    pub fn stored(&self) -> &[ArrayRef] {
+        &self.arrays[..self.arrays.len() - 1]
+    }
+
     pub fn numbers(&self) -> &[u64] {
         self.unsigned(self.arrays.len() - 2)
     }

@@ -36,6 +36,7 @@ impl Lake {
             fields: fields.to_vec(),
             sort_by: vec![],
             bloom_filters: vec![],
+            documents: Vec::new(),
             first_row_id: FIRST_ROW_ID,
             target_file_bytes: 256 << 20,
             memory_limit: 256 << 20,

@@ -1,21 +1,28 @@
-//! A leaf's file rows as Arrow batches, in units that other threads can read without PostgreSQL.
+//! Files' rows as Arrow batches, in units that other threads can read without PostgreSQL.
+//!
+//! Statistics stand in for values wherever the statement's [`Reading`] allows it.
 
+use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, UInt32Array};
-use arrow_schema::DataType;
-use coldfront_archiver::{Batch, Batches, FieldId, Filter, ParquetFile, ReadCounters};
-use roaring::RoaringTreemap;
+use arrow_schema::{DataType, Schema};
+use coldfront_archiver::{
+    Batches, ColumnStatistics, Comparison, FieldId, Filter, ParquetFile, ReadCounters, Result, Scalar,
+    array_of_integers,
+};
+use coldfront_rewriter::{Chance, Frontier, Reading, Supplied, Value};
 
-use super::condition::Condition;
-use super::cursor::{READ_AHEAD, by_row_group, is_worth_opening};
-use super::files::{ColdFile, LeafFiles};
-use crate::pg::error::Result;
-use crate::pg::predicate;
-use crate::pg::relation::{Column, Relation};
-use crate::pg::snapshot::Snapshot;
-use crate::types::{Encoder, StoredType, TypeOptions};
+use super::arrow_files::{ArrowFile, Source, bounds};
+use super::cursor::READ_AHEAD;
+
+/// How many files' footers and indexes are fetched from an object store at a time.
+const FILES_AT_ONCE: usize = 64;
+
+/// Some rows, as a column for each one supplied, and their number.
+pub type Rows = (Vec<ArrayRef>, usize);
 
 /// The wanted rows of one row group.
 pub struct ArrowUnit {
@@ -25,8 +32,12 @@ pub struct ArrowUnit {
 }
 
 struct RowGroupRead {
-    file: Arc<FileRead>,
+    file: Arc<ArrowFile>,
     ranges: Vec<Range<u64>>,
+    sources: Vec<Source>,
+    /// The first sort key's statistics here, and which of its values can still be among the first.
+    contender: Option<(ColumnStatistics, Arc<Frontier>)>,
+    counters: Arc<ReadCounters>,
     request: Mutex<Request>,
 }
 
@@ -36,9 +47,31 @@ enum Request {
     Taken,
 }
 
+fn chance_as_filter(field: FieldId, frontier: &Frontier) -> Filter {
+    let by = if frontier.descending { Comparison::Ge } else { Comparison::Le };
+    let value = match frontier.chance() {
+        Chance::OnlyNulls => return Filter::IsNull(field),
+        Chance::UpTo(Value::Integer(value)) => Scalar::Int(value),
+        Chance::UpTo(Value::Float(value)) => Scalar::Float(value),
+        Chance::UpTo(_) | Chance::All => return Filter::TRUE,
+    };
+    let nulls = frontier.nulls_first.then_some(Filter::IsNull(field));
+    Filter::Any([Filter::Compare(field, by, value)].into_iter().chain(nulls).collect())
+}
+
 impl RowGroupRead {
-    fn start(&self) -> coldfront_archiver::Result<Batches> {
-        self.file.reader.read(&self.file.fields, &self.ranges, Some(&self.file.filter), &self.file.counters)
+    fn start(&self) -> Result<Batches> {
+        let (mut filter, mut ranges) = (self.file.filter.clone(), &self.ranges[..]);
+        if let Some((statistics, frontier)) = &self.contender {
+            let chance = chance_as_filter(statistics.field, frontier);
+            ranges = if statistics.may_match(&chance) { ranges } else { &[] };
+            filter = Filter::All(vec![filter, chance]);
+        }
+        let stored = self.sources.iter().filter_map(|source| match source {
+            Source::Stored(wanted, _) => Some(wanted.clone()),
+            Source::Constant(_) => None,
+        });
+        self.file.reader.read_wanted(&stored.collect::<Vec<_>>(), ranges, Some(&filter), &self.counters)
     }
 
     /// A failure is left for whoever reads the row group to meet again.
@@ -51,51 +84,26 @@ impl RowGroupRead {
         }
     }
 
-    fn take(&self) -> coldfront_archiver::Result<Batches> {
+    fn take(&self) -> Result<Batches> {
         let request =
             std::mem::replace(&mut *self.request.lock().unwrap_or_else(PoisonError::into_inner), Request::Taken);
         if let Request::Early(batches) = request { Ok(*batches) } else { self.start() }
     }
-}
 
-/// Has each of the units, which will be read in about this order, fetch the next few from an object store.
-pub fn read_ahead(units: &mut [ArrowUnit]) {
-    for index in 0..units.len() {
-        let next = units[index + 1..].iter().take(READ_AHEAD).filter(|unit| unit.own.file.reader.is_remote());
-        units[index].following = next.map(|unit| Arc::clone(&unit.own)).collect();
+    /// Puts first the row groups whose values reach furthest towards the start of the order.
+    fn by_promise(&self, other: &Self) -> Ordering {
+        let best = |read: &Self| {
+            let (statistics, frontier) = read.contender.as_ref()?;
+            let bound = if frontier.descending { &statistics.upper } else { &statistics.lower };
+            let key = match bound.as_ref()? {
+                Scalar::Int(value) => *value as f64,
+                Scalar::Float(value) => *value,
+                _ => return None,
+            };
+            Some(if frontier.descending { -key } else { key })
+        };
+        best(self).unwrap_or(f64::MIN).total_cmp(&best(other).unwrap_or(f64::MIN))
     }
-}
-
-/// Fetches the footers and indexes of many files at a time from an object store, which [`arrow_units`] would do in turn.
-pub fn load_footers(leaves: &[(Relation, Condition)], counters: &ReadCounters) -> Result<()> {
-    let mut readers = Vec::new();
-    for (leaf, condition) in leaves {
-        let Some(list) = LeafFiles::current(*leaf)? else { continue };
-        let files = list.files.iter().map(|file| (file, condition.filter_for(file)));
-        for (file, filter) in files.filter(|(file, filter)| file.data.statistics.may_match(filter)) {
-            readers.push((file.reader()?, filter));
-            if !readers[0].0.is_remote() {
-                return Ok(());
-            }
-        }
-    }
-    Ok(readers.chunks(64).try_for_each(|some| ParquetFile::prepare_selects(some, counters))?)
-}
-
-struct FileRead {
-    reader: Arc<ParquetFile>,
-    fields: Vec<FieldId>,
-    sources: Vec<Source>,
-    filter: Filter,
-    deleted: RoaringTreemap,
-    counters: Arc<ReadCounters>,
-}
-
-enum Source {
-    /// A position in `fields`, and the type that the column has been widened to since.
-    Field(usize, Option<DataType>),
-    /// One value, for a column that is newer than the file.
-    Constant(ArrayRef),
 }
 
 impl ArrowUnit {
@@ -104,86 +112,124 @@ impl ArrowUnit {
         self.own.ranges.iter().map(|range| range.end - range.start).sum()
     }
 
-    /// The batches, with a column for each one asked for. Some rows may fail the condition.
-    pub fn read(
-        &self,
-    ) -> coldfront_archiver::Result<impl Iterator<Item = coldfront_archiver::Result<Batch>> + Send + use<>> {
-        let (file, batches) = (Arc::clone(&self.own.file), self.own.take()?);
+    /// Some of the rows may fail the condition.
+    pub fn read(&self) -> Result<impl Iterator<Item = Result<Rows>> + Send + use<>> {
+        let (own, batches) = (Arc::clone(&self.own), self.own.take()?);
         self.following.iter().for_each(|next| next.start_early());
+        if own.contender.is_some() && batches.is_over() {
+            own.counters.row_groups_read.fetch_sub(1, Relaxed);
+            own.counters.row_groups_skipped.fetch_add(1, Relaxed);
+        }
         Ok(batches.map(move |batch| {
-            let batch = batch?.without(&file.deleted)?;
-            let columns = file.sources.iter().map(|source| match source {
-                Source::Field(position, None) => Ok(Arc::clone(&batch.columns[*position])),
-                Source::Field(position, Some(wider)) => arrow_cast::cast(&batch.columns[*position], wider),
-                Source::Constant(value) => {
-                    arrow_select::take::take(value, &UInt32Array::from_value(0, batch.rows()), None)
-                }
+            let batch = batch?.without(&own.file.deleted)?;
+            let (rows, mut stored) = (batch.rows(), batch.columns.into_iter());
+            let columns = own.sources.iter().map(|source| match source {
+                Source::Stored(_, None) => Ok(stored.next().expect("a column for each")),
+                Source::Stored(_, Some(wider)) => arrow_cast::cast(&stored.next().expect("a column for each"), wider),
+                Source::Constant(value) => arrow_select::take::take(value, &UInt32Array::from_value(0, rows), None),
             });
-            Ok(Batch { columns: columns.collect::<Result<_, _>>()?, row_ids: batch.row_ids })
+            Ok((columns.collect::<Result<_, _>>()?, rows))
         }))
     }
 }
 
-/// The units for these columns of the rows that a snapshot sees, in the form that their types are stored in today.
-/// `None` if some file holds a column in a form that only PostgreSQL can bring up to date.
-pub fn arrow_units(
-    leaf: Relation,
-    snapshot: Snapshot,
-    numbers: &[i16],
-    condition: &Condition,
-    counters: &Arc<ReadCounters>,
-) -> Result<Option<Vec<ArrowUnit>>> {
-    predicate::read_table(leaf, snapshot);
-    let Some(list) = LeafFiles::for_scan(leaf, snapshot)? else { return Ok(Some(Vec::new())) };
-    let visible =
-        list.files.iter().filter(|file| file.is_visible(snapshot)).map(|file| (file, condition.filter_for(file)));
-    let files: Vec<_> = visible.filter(|(file, filter)| is_worth_opening(file, filter, counters)).collect();
-    let readers = files.iter().map(|(file, _)| file.reader()).collect::<Result<Vec<_>>>()?;
-    ParquetFile::load_footers(&readers, counters)?;
-    let mut units = Vec::new();
-    for ((file, filter), reader) in files.into_iter().zip(readers) {
-        let (mut fields, mut sources) = (Vec::new(), Vec::new());
-        for &number in numbers {
-            let column = leaf.columns().get(number).expect("a column of the leaf");
-            let Some(source) = source_of(leaf, &list, file, &column, &mut fields)? else { return Ok(None) };
-            sources.push(source);
-        }
-        let groups = by_row_group(&reader, &reader.select(&filter, counters)?, counters)?;
-        let deleted = list.deleted_rows(file, snapshot, Some(leaf));
-        let file = Arc::new(FileRead { reader, fields, sources, filter, deleted, counters: Arc::clone(counters) });
-        units.extend(groups.into_iter().map(|ranges| {
-            let own = RowGroupRead { file: Arc::clone(&file), ranges, request: Mutex::new(Request::NotMade) };
-            ArrowUnit { own: Arc::new(own), following: Vec::new() }
-        }));
-    }
-    Ok(Some(units))
+/// Turns files into units for one statement.
+pub struct UnitMaker<'a> {
+    reading: &'a Reading,
+    types: Vec<DataType>,
+    counters: &'a Arc<ReadCounters>,
+    /// By column, the rows that stand for the files and row groups that need not be read.
+    summaries: Vec<Vec<Option<i128>>>,
 }
 
-fn source_of(
-    leaf: Relation,
-    list: &LeafFiles,
-    file: &ColdFile,
-    column: &Column,
-    fields: &mut Vec<FieldId>,
-) -> Result<Option<Source>> {
-    let current = StoredType::of(column.type_oid, column.typmod, &TypeOptions::default())?;
-    let field = current.field(&column.name, None, &mut 0);
-    let Some(held) = file.column(column.number) else {
-        let value = list.value_in_older_files(leaf.columns(), column)?.map(|value| value.datum(column.type_oid));
-        let mut encoder = Encoder::new(&current, &field)?;
-        if value.is_some_and(|value| !encoder.can_store(value)) {
-            return Ok(None);
+impl<'a> UnitMaker<'a> {
+    pub fn new(reading: &'a Reading, schema: &Schema, counters: &'a Arc<ReadCounters>) -> Self {
+        let types: Vec<_> = schema.fields().iter().map(|field| field.data_type().clone()).collect();
+        Self { reading, summaries: vec![Vec::new(); types.len()], types, counters }
+    }
+
+    /// The units in the order to read them, and the rows that stand for all that they leave out.
+    pub fn make(mut self, mut files: Vec<ArrowFile>) -> Result<(Vec<ArrowUnit>, Option<Rows>)> {
+        files.retain(|file| {
+            let data = file.reader.data_file();
+            let is_summarized =
+                file.deleted.is_empty() && self.summarize(file, data.rows, |field| data.statistics.column(field));
+            self.counters.files_read.fetch_sub(is_summarized.into(), Relaxed);
+            self.counters.files_skipped.fetch_add(is_summarized.into(), Relaxed);
+            !is_summarized
+        });
+        let remote = files.iter().filter(|file| file.reader.is_remote());
+        let remote: Vec<_> = remote.map(|file| (Arc::clone(&file.reader), file.filter.clone())).collect();
+        remote.chunks(FILES_AT_ONCE).try_for_each(|some| ParquetFile::prepare_selects(some, self.counters))?;
+
+        let mut reads = Vec::new();
+        for file in files.into_iter().map(Arc::new) {
+            self.add_row_groups(&file, &mut reads)?;
         }
-        encoder.push(value)?;
-        return Ok(Some(Source::Constant(encoder.finish())));
-    };
-    let wanted = field.arrow().data_type().clone();
-    let is_same = held.stored == current || held.stored.reads_same_as(&current) && !wanted.is_nested();
-    let position = fields.iter().position(|&id| id == held.field.id).unwrap_or_else(|| {
-        fields.push(held.field.id);
-        fields.len() - 1
-    });
-    Ok(is_same.then(|| {
-        Source::Field(position, (!wanted.is_nested() && *held.field.arrow().data_type() != wanted).then_some(wanted))
-    }))
+        reads.sort_by(|one, other| one.by_promise(other));
+        let units = (0..reads.len()).map(|index| {
+            let next = reads[index + 1..].iter().take(READ_AHEAD).filter(|read| read.file.reader.is_remote());
+            ArrowUnit { own: Arc::clone(&reads[index]), following: next.cloned().collect() }
+        });
+        let summaries =
+            self.types.iter().zip(&self.summaries).map(|(data_type, values)| array_of_integers(data_type, values));
+        let summaries =
+            self.summaries.first().map(Vec::len).filter(|rows| *rows > 0).map(|rows| (summaries.collect(), rows));
+        Ok((units.collect(), summaries))
+    }
+
+    fn add_row_groups(&mut self, file: &Arc<ArrowFile>, reads: &mut Vec<Arc<RowGroupRead>>) -> Result<()> {
+        let (reader, counters) = (&file.reader, self.counters);
+        let (groups, data) = (reader.row_groups(counters)?, reader.data_file());
+        let group_of = |range: &Range<u64>| groups.partition_point(|group| group.end <= range.start);
+        for ranges in reader.select(&file.filter, counters)?.chunk_by(|left, right| group_of(left) == group_of(right)) {
+            let group = group_of(&ranges[0]);
+            let statistics = |field| reader.row_group_statistics(group, field);
+            let Range { start, end } = groups[group];
+            let ids =
+                if data.has_dense_row_ids() { data.first_row_id + start..data.first_row_id + end } else { 0..u64::MAX };
+            // Pages that the filter has ruled out hold rows that fail it, so a summary must not count them.
+            let is_whole = ranges[0] == groups[group] && file.deleted.range_cardinality(ids) == 0;
+            if is_whole && self.summarize(file, end - start, statistics) {
+                counters.row_groups_read.fetch_sub(1, Relaxed);
+                counters.row_groups_skipped.fetch_add(1, Relaxed);
+                continue;
+            }
+            let mut sources = file.sources.clone();
+            for range in &self.reading.ranges {
+                let bounds = sources[range.column].field().and_then(statistics).and_then(bounds);
+                if let Some((lowest, _)) =
+                    bounds.filter(|bounds| range.covers(bounds)).and_then(|bounds| bounds.extremes)
+                {
+                    sources[range.column] =
+                        Source::Constant(array_of_integers(&self.types[range.column], &[Some(lowest)]));
+                }
+            }
+            let contender = self.reading.frontier.as_ref().and_then(|(column, frontier)| {
+                Some((statistics(sources[*column].field()?)?.clone(), Arc::clone(frontier)))
+            });
+            let (file, counters, request) = (Arc::clone(file), Arc::clone(counters), Mutex::new(Request::NotMade));
+            reads.push(Arc::new(RowGroupRead { file, ranges: ranges.to_vec(), sources, contender, counters, request }));
+        }
+        Ok(())
+    }
+
+    /// Adds the rows that stand for `rows` others with these statistics, if any can.
+    fn summarize<'s>(
+        &mut self,
+        file: &ArrowFile,
+        rows: u64,
+        statistics: impl Fn(FieldId) -> Option<&'s ColumnStatistics>,
+    ) -> bool {
+        let columns =
+            file.sources.iter().zip(&self.reading.columns).filter(|(_, supplied)| **supplied != Supplied::Weight);
+        let summary = self.reading.summary.as_ref().and_then(|summary| {
+            summary.rows(
+                rows,
+                &columns.map(|(source, _)| bounds(statistics(source.field()?)?)).collect::<Option<Vec<_>>>()?,
+            )
+        });
+        self.summaries.iter_mut().zip(summary.iter().flatten()).for_each(|(column, values)| column.extend(values));
+        summary.is_some() && !self.summaries.is_empty()
+    }
 }

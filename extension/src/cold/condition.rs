@@ -14,6 +14,10 @@ use crate::pg::expression;
 use crate::pg::relation::Column;
 use crate::types::{Order, StoredType, TypeOptions};
 
+/// In the order of B-tree's strategy numbers.
+const COMPARISONS: [Comparison; 5] = [Comparison::Lt, Comparison::Le, Comparison::Eq, Comparison::Ge, Comparison::Gt];
+
+/// A column, or the elements of its arrays.
 pub struct TestedColumn {
     number: i16,
     stored: StoredType,
@@ -25,6 +29,23 @@ impl TestedColumn {
     pub fn new(column: &Column) -> Result<Rc<Self>> {
         let stored = StoredType::of(column.type_oid, column.typmod, &TypeOptions::default())?;
         Ok(Rc::new(Self { number: column.number, stored, family: expression::default_order(column.type_oid) }))
+    }
+
+    /// `None` unless the column holds arrays.
+    pub fn of_elements(column: &Column) -> Result<Option<Rc<Self>>> {
+        let element = StoredType::of(column.type_oid, column.typmod, &TypeOptions::default())?.element().cloned();
+        let tested = |stored: StoredType| Self {
+            number: column.number,
+            family: expression::default_order(stored.type_oid()),
+            stored,
+        };
+        Ok(element.map(tested).map(Rc::new))
+    }
+
+    /// What an operator amounts to between stored values.
+    pub fn comparison(&self, operator: Oid, collation: Oid) -> Option<Comparison> {
+        let strategy = usize::try_from(expression::strategy(operator, self.family) - 1).ok()?;
+        Some(COMPARISONS[strategy]).filter(|comparison| self.supports(*comparison, collation))
     }
 
     /// Whether this comparison, from the column's operator family, holds exactly when it does between stored values.
@@ -48,7 +69,19 @@ pub struct Operand {
 pub enum Condition {
     Compare(Rc<TestedColumn>, Comparison, Operand),
     In(Rc<TestedColumn>, Vec<Operand>),
-    Null { number: i16, is_null: bool },
+    Null {
+        number: i16,
+        is_null: bool,
+    },
+    /// Some element equals one of the values.
+    Has(Rc<TestedColumn>, Vec<Operand>),
+    /// As [`Filter::Member`].
+    Member {
+        number: i16,
+        keys: Vec<String>,
+        among: Option<Vec<String>>,
+    },
+    IsNoObject(i16),
     All(Vec<Condition>),
     Any(Vec<Condition>),
 }
@@ -66,19 +99,29 @@ impl Condition {
         let comparable =
             |column: &TestedColumn| held(column.number).filter(|(_, stored)| stored.compares_like(&column.stored));
         let each = |conditions: &[Self]| conditions.iter().map(|condition| condition.filter_with(held)).collect();
+        let scalars = |stored: &StoredType, operands: &[Operand]| {
+            operands.iter().map(|operand| stored.scalar(operand.value, operand.type_oid)).collect::<Option<_>>()
+        };
         let filter = match self {
             Self::Compare(column, comparison, operand) => comparable(column).and_then(|(field, stored)| {
                 Some(Filter::Compare(field, *comparison, stored.scalar(operand.value, operand.type_oid)?))
             }),
-            Self::In(column, operands) => comparable(column).and_then(|(field, stored)| {
-                let values = operands.iter().map(|operand| stored.scalar(operand.value, operand.type_oid));
-                Some(Filter::In(field, values.collect::<Option<_>>()?))
+            Self::In(column, operands) => {
+                comparable(column).and_then(|(field, stored)| Some(Filter::In(field, scalars(stored, operands)?)))
+            }
+            Self::Has(column, operands) => held(column.number).and_then(|(field, stored)| {
+                let element = stored.element().filter(|element| element.compares_like(&column.stored))?;
+                Some(Filter::Has(field, scalars(element, operands)?))
             }),
+            Self::Member { number, keys, among } => {
+                held(*number).map(|(field, _)| Filter::Member(field, keys.clone(), among.clone()))
+            }
+            Self::IsNoObject(number) => held(*number).map(|(field, _)| Filter::IsNoObject(field)),
             Self::Null { number, is_null: true } => held(*number).map(|(field, _)| Filter::IsNull(field)),
             Self::Null { number, is_null: false } => held(*number).map(|(field, _)| Filter::IsNotNull(field)),
             Self::All(conditions) => Some(Filter::All(each(conditions))),
             Self::Any(conditions) => Some(Filter::Any(each(conditions))),
         };
-        filter.unwrap_or(Filter::All(Vec::new()))
+        filter.unwrap_or(Filter::TRUE)
     }
 }

@@ -4,6 +4,7 @@
 //! Archived rows are visible to every snapshot, so the file list is read as it stands now, and
 //! only the tombstones under the query's snapshot.
 
+mod arrow_files;
 mod arrow_units;
 mod condition;
 mod cursor;
@@ -16,7 +17,8 @@ mod pages;
 use coldfront_archiver::RowId;
 use pgrx::pg_sys::{self, BlockNumber, Oid};
 
-pub use arrow_units::{ArrowUnit, arrow_units, load_footers, read_ahead};
+pub use arrow_files::arrow_files;
+pub use arrow_units::{ArrowUnit, UnitMaker};
 pub use condition::{Condition, Operand, TestedColumn};
 pub use cursor::FileCursor;
 pub use decoder::RowDecoder;

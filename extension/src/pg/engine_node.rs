@@ -304,6 +304,12 @@ impl Child {
         }
     }
 
+    /// Goes back to before the first row.
+    pub fn restart(self) {
+        // SAFETY: the child is running.
+        unsafe { pg_sys::ExecReScan(self.0) };
+    }
+
     /// Tells a sort how many rows will be fetched at most, or with a negative number that all may be.
     pub fn expect_at_most(self, rows: i64) {
         // SAFETY: the child is running.

@@ -14,7 +14,7 @@ use crate::pg::expression::Expression;
 #[derive(Serialize, Deserialize)]
 pub struct Design {
     pub query: Query,
-    /// For `EXPLAIN`. The statement that runs is made anew, for the parameters' values and the session's time zone.
+    /// For `EXPLAIN`. Each run makes its own, for the parameters' values and the session's time zone.
     pub sql: String,
     /// For `EXPLAIN`: why the steps above stayed in PostgreSQL.
     pub held_back: Option<String>,
@@ -55,7 +55,7 @@ fn source(input: usize, values: &[Expression], origin: Origin) -> SourceDesign {
 /// Has the rewriter try the whole query, and packs it up.
 pub fn blueprint(description: Description, held_back: Option<String>) -> Described<Blueprint> {
     let Description { query, values, constants, outputs, leftover_conditions, sources, functions } = description;
-    let sql = translate(&query, sources.count(), &values)?.sql;
+    let sql = translate(&query, sources.count(), &values, &[])?.sql;
     let (mut design, mut inputs) = (Design { query, sql, held_back, functions, sources: Vec::new() }, Vec::new());
     for (input, (heap, files)) in sources.inputs.into_iter().enumerate() {
         design.sources.push(source(input, &heap.target(), Origin::Child { estimated_rows: heap.rows() }));

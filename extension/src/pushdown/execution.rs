@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use coldfront_archiver::ReadCounters;
 use coldfront_rewriter::engine::{self, Event, Run};
-use coldfront_rewriter::{Value, translate};
+use coldfront_rewriter::{Value, narrow, translate};
 use pgrx::pg_sys::Oid;
 
-use super::design::Design;
+use super::design::{Design, Origin, SourceDesign};
 use super::feeding::Feeder;
 use super::returned::{Returned, Skipped};
 use super::session::{self, Admission};
@@ -59,6 +59,8 @@ pub struct Execution {
     state: State,
     scratch: Scratch,
     counters: Arc<ReadCounters>,
+    /// The text keys that have had too many values, as often as each has.
+    varied_keys: Vec<usize>,
     engine_runs: u64,
     fallback_runs: u64,
     fallback_reason: Option<String>,
@@ -76,6 +78,7 @@ impl Execution {
             state: State::NotStarted,
             scratch: Scratch::new(c"ColdFront DuckDB"),
             counters: Arc::default(),
+            varied_keys: Vec::new(),
             engine_runs: 0,
             fallback_runs: 0,
             fallback_reason: None,
@@ -116,8 +119,15 @@ impl Execution {
         let feeders = self.design.sources.iter().map(|source| Feeder::new(source, &self.children));
         self.feeders = feeders.collect::<Result<_>>()?;
         self.scratch.reset();
-        let sources = self.feeders.iter().zip(&self.design.sources);
-        let sources = sources.map(|(feeder, design)| feeder.source(&design.origin, node.snapshot(), &self.counters));
+        let values = Values((0..self.constants.len()).map(|slot| self.value(slot)).collect());
+        let width =
+            |source: &SourceDesign| matches!(source.origin, Origin::Files { .. }).then_some(source.columns.len());
+        let (query, readings) =
+            narrow(&self.design.query, &self.design.sources.iter().map(width).collect::<Vec<_>>(), &values);
+        let sources =
+            self.feeders.iter().zip(&self.design.sources).zip(&readings).map(|((feeder, design), reading)| {
+                feeder.source(&design.origin, reading.as_ref(), node.snapshot(), &self.counters)
+            });
         let sources = self.scratch.run(|| sources.collect::<Result<Option<Vec<_>>>>())?;
         let Some(sources) = sources else { return Ok(Err("a file holds a column in an older form".into())) };
         if sources.iter().all(|source| source.units.as_ref().is_none_or(Vec::is_empty)) {
@@ -129,14 +139,14 @@ impl Execution {
         let Some(admission) = Admission::request() else {
             return Ok(Err("coldfront.max_engine_sessions is reached".into()));
         };
-        let values = Values((0..self.constants.len()).map(|slot| self.value(slot)).collect());
         if values.0.contains(&None) {
             return Ok(Err("a parameter has no form in the engine".into()));
         }
-        let statement = match translate(&self.design.query, sources.len(), &values) {
+        let statement = match translate(&query, sources.len(), &values, &self.varied_keys) {
             Ok(statement) => statement,
             Err(refusal) => return Ok(Err(refusal.0)),
         };
+        self.design.sql.clone_from(&statement.sql);
 
         let slot = node.scan_slot();
         let outputs = slot
@@ -192,6 +202,11 @@ impl Execution {
                 engine.run.feed(source, batch, is_last);
             }
             Event::Finished => self.state = State::Finished,
+            Event::Failed(engine::Error::VariedKey(key)) if engine.returned.is_empty() => {
+                self.varied_keys.push(key);
+                self.restart();
+                self.children.iter().for_each(|child| child.restart());
+            }
             Event::Failed(engine::Error::Read(error)) => match error.downcast::<coldfront_archiver::Error>() {
                 Ok(error) => return Err((*error).into()),
                 Err(error) => return Ok(Err(error.to_string())),

@@ -1,15 +1,17 @@
 //! Gets rows to the engine: those of child plans batch by batch, and those of files as units for its own threads.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow_schema::{ArrowError, Schema, SchemaRef};
-use coldfront_archiver::ReadCounters;
+use arrow_array::{ArrayRef, Int32Array, RecordBatch, RecordBatchOptions};
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use coldfront_archiver::{Member, ReadCounters};
 use coldfront_rewriter::engine::{FED_BATCHES, ReadError, Source, Unit};
+use coldfront_rewriter::{Reading, Supplied};
 
 use super::design::{Origin, SourceDesign};
 use super::values::Carrier;
-use crate::cold::{self, ArrowUnit};
+use crate::cold::{self, ArrowUnit, UnitMaker};
 use crate::lake::scan::FileUnit;
 use crate::pg::engine_node::Child;
 use crate::pg::error::Result;
@@ -35,15 +37,32 @@ fn unit(unit: ArrowUnit, schema: SchemaRef) -> Unit {
             Some(batches) => batches,
             None => batches.insert(unit.read()?),
         };
-        let Some(read) = batches.next().transpose()? else { return Ok(None) };
-        let rows = read.rows();
-        Ok(Some(batch(&schema, read.columns, rows)?))
+        let Some((columns, rows)) = batches.next().transpose()? else { return Ok(None) };
+        Ok(Some(batch(&schema, columns, rows)?))
     };
     Box::new(std::iter::from_fn(move || next().transpose()))
 }
 
-fn foreign_unit(unit: FileUnit, schema: SchemaRef) -> Unit {
-    Box::new(unit.read().map(move |read| read.and_then(|(columns, rows)| Ok(batch(&schema, columns, rows)?))))
+/// The positions of the columns that these are made from, each once.
+fn whole_columns(supplied: &[Supplied]) -> Vec<usize> {
+    supplied.iter().filter_map(Supplied::column).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// `unit` reads the [`whole_columns`] of what is supplied.
+fn foreign_unit(unit: FileUnit, supplied: Vec<Supplied>, schema: SchemaRef) -> Unit {
+    let read = whole_columns(&supplied);
+    Box::new(unit.read().map(move |outcome| {
+        let (columns, rows) = outcome?;
+        let whole = |position| &columns[read.partition_point(|other| other < position)];
+        let columns = supplied.iter().map(|supplied| match supplied {
+            Supplied::Column(position) => Ok(Arc::clone(whole(position))),
+            Supplied::Member { column, keys, as_text } => {
+                Member { keys: keys.clone(), as_text: *as_text }.of(whole(column))
+            }
+            Supplied::Weight => Ok(Arc::new(Int32Array::from_value(1, rows)) as ArrayRef),
+        });
+        Ok(batch(&schema, columns.collect::<Result<_, _>>()?, rows)?)
+    }))
 }
 
 /// One source of a running statement.
@@ -65,35 +84,54 @@ impl Feeder {
     }
 
     /// `None` if some file can be read only by PostgreSQL.
-    pub fn source(&self, origin: &Origin, snapshot: Snapshot, counters: &Arc<ReadCounters>) -> Result<Option<Source>> {
-        let schema = self.schema.clone();
-        let columns = match origin {
+    pub fn source(
+        &self,
+        origin: &Origin,
+        reading: Option<&Reading>,
+        snapshot: Snapshot,
+        counters: &Arc<ReadCounters>,
+    ) -> Result<Option<Source>> {
+        let (numbers, reading) = match origin {
             Origin::Child { estimated_rows } => {
-                return Ok(Some(Source { schema, estimated_rows: *estimated_rows as usize, units: None }));
+                return Ok(Some(Source {
+                    schema: self.schema.clone(),
+                    estimated_rows: *estimated_rows as usize,
+                    units: None,
+                }));
             }
-            Origin::Files { column_numbers } => column_numbers,
+            Origin::Files { column_numbers } => (column_numbers, reading.expect("every source of files has a reading")),
         };
-        let (leaves, mut units) = (self.child.cold_leaves()?, Vec::new());
-        cold::load_footers(&leaves, counters)?;
-        for (leaf, condition) in leaves {
-            let Some(more) = cold::arrow_units(leaf, snapshot, &columns[&leaf.oid().to_u32()], &condition, counters)?
+        let field = |supplied: &Supplied| match supplied.column() {
+            Some(position) => self.schema.field(position).clone(),
+            None => Field::new("weight", DataType::Int32, true),
+        };
+        let schema = Arc::new(Schema::new(reading.columns.iter().map(field).collect::<Vec<_>>()));
+
+        let mut files = Vec::new();
+        for leaf in self.child.cold_leaves()? {
+            let Some(more) = cold::arrow_files(&leaf, snapshot, &numbers[&leaf.0.oid().to_u32()], reading, counters)?
             else {
                 return Ok(None);
             };
-            units.extend(more);
+            files.extend(more);
         }
-        cold::read_ahead(&mut units);
+        let (units, summary) = UnitMaker::new(reading, &schema, counters).make(files)?;
         let mut foreign = Vec::new();
         self.child.for_each_file_table(|scan| {
-            scan.units(&columns[&scan.oid.to_u32()], counters).map(|units| foreign.push(units))
+            let numbers =
+                whole_columns(&reading.columns).into_iter().map(|position| numbers[&scan.oid.to_u32()][position]);
+            scan.units(&numbers.collect::<Vec<_>>(), counters).map(|units| foreign.push(units))
         })?;
         let Some(foreign) = foreign.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+
         let rows = units.iter().map(ArrowUnit::rows).chain(foreign.iter().flatten().map(FileUnit::rows));
         let estimated_rows = rows.fold(0, u64::saturating_add) as usize;
+        let summary = summary.map(|(columns, rows)| batch(&schema, columns, rows).map_err(ReadError::from));
         let units = units.into_iter().map(|read| unit(read, schema.clone()));
-        let units =
-            Some(units.chain(foreign.into_iter().flatten().map(|read| foreign_unit(read, schema.clone()))).collect());
-        Ok(Some(Source { schema, estimated_rows, units }))
+        let units = units.chain(summary.map(|summary| Box::new(std::iter::once(summary)) as Unit));
+        let foreign =
+            foreign.into_iter().flatten().map(|read| foreign_unit(read, reading.columns.clone(), schema.clone()));
+        Ok(Some(Source { units: Some(units.chain(foreign).collect()), schema, estimated_rows }))
     }
 
     /// The next rows of a child plan, and whether they are its last. `None` if one holds a value that files could

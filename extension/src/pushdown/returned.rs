@@ -39,6 +39,10 @@ impl Returned {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.digests.is_empty() && !self.overflowed
+    }
+
     /// The rows to skip, if they are known.
     pub fn into_skipped(mut self) -> Option<Skipped> {
         let mut remaining = HashMap::new();

@@ -3,6 +3,7 @@
 //! It decodes only the columns that are needed, and skips files, row groups and pages. It replaces
 //! every other way to scan the leaf, since its indexes cover only the delta.
 
+mod contents;
 mod nearest;
 mod node;
 mod paths;

@@ -182,7 +182,7 @@ impl StoredType {
         }
     }
 
-    pub(super) fn type_oid(&self) -> Oid {
+    pub fn type_oid(&self) -> Oid {
         self.type_oid.into()
     }
 

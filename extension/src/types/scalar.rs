@@ -19,6 +19,15 @@ pub enum Order {
 }
 
 impl StoredType {
+    /// For an array.
+    pub fn element(&self) -> Option<&Self> {
+        if let Form::Array(element) = &self.form { Some(element) } else { None }
+    }
+
+    pub fn is_jsonb(&self) -> bool {
+        self.form == Form::Jsonb
+    }
+
     pub fn order(&self) -> Order {
         use Form::*;
         match self.form {

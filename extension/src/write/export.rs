@@ -56,6 +56,7 @@ impl Destination {
             fields: self.layout().file_fields().map(|(_, field)| field).collect(),
             sort_by,
             bloom_filters,
+            documents: self.layout().columns.iter().filter(|it| it.stored.is_jsonb()).map(|it| it.field.id).collect(),
             first_row_id,
             target_file_bytes: FILE_BYTES,
             memory_limit: settings::memory_limit() / 4,

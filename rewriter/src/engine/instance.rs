@@ -13,8 +13,9 @@ use duckdb_neo::instance::InstanceBuilder;
 use duckdb_neo::query_result::ArrowQueryResult;
 use duckdb_neo::{Parameters, QueryParameter, ffi};
 
-use super::scan::{self, OpenScan, lock};
-use super::{Error, Kernel, Limits, Physical, Rows};
+use super::registry::{Registered, lock};
+use super::scan::{self, Scan};
+use super::{Error, Kernel, Limits, Physical, Rows, gather};
 use crate::{Statement, Value};
 
 const RESULT_BATCH_ROWS: usize = 2048;
@@ -72,6 +73,7 @@ fn open(limits: &Limits) -> duckdb_neo::Result<Mutex<Opened>> {
         connection.config()?.set_text("max_temp_directory_size", &format!("{bytes}B"), SettingScope::Global)?;
     }
     scan::register(&connection)?;
+    gather::register(&connection, limits.memory_bytes)?;
     Ok(Mutex::new(Opened { instance, kernels: HashSet::new() }))
 }
 
@@ -98,13 +100,13 @@ impl Instance {
     pub fn run(
         &self,
         statement: &Statement,
-        scans: &[OpenScan],
+        scans: &[Registered<Scan>],
         types: &[DataType],
         started: impl FnOnce(InterruptHandle) -> bool,
         deliver: impl FnMut(Rows) -> bool,
     ) -> Result<(), Error> {
         let connection = self.connect(&statement.kernels)?;
-        let sources = scans.iter().map(|scan| Physical::BigInt.bind(&Value::Integer(scan.0.into()), &connection));
+        let sources = scans.iter().map(|scan| Physical::BigInt.bind(&Value::Integer(scan.number.into()), &connection));
         let constants = statement.parameters.iter().map(|(value, physical)| physical.bind(value, &connection));
         let values = sources.chain(constants).collect::<Result<Vec<_>, _>>()?;
         let values: Vec<_> = values.iter().map(|value| value as &dyn QueryParameter).collect();

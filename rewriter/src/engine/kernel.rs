@@ -6,25 +6,28 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use duckdb_neo::connection::{Connection, HasFactory};
-use duckdb_neo::enums::FunctionProperty;
+use duckdb_neo::enums::{FunctionProperty, FunctionPropertyStability};
 use duckdb_neo::signature::FunctionParameterKind;
 use duckdb_neo::{AsRaw, ffi};
 
 use super::vector::{Argument, Output, Sink, View, api};
 use super::{Error, Physical};
-use crate::exact::{Declined, Exact};
+use crate::exact::{Declined, Exact, Prepared};
 
 /// What a statement fails with when a function declines.
 pub(super) const DECLINED: &str = "a value needs PostgreSQL's own function";
 
-/// The [`Kernel`] for a function of [`crate::exact`], named by its path there.
+/// The [`Kernel`] for a function of [`crate::exact`], or of [`crate::stateful`], named by its path there.
 macro_rules! kernel {
-    ($($path:tt)*) => {
+    (in $module:ident $($path:tt)*) => {
         $crate::engine::Kernel {
             path: stringify!($($path)*),
-            body: |invocation| $crate::engine::Function::invoke($crate::exact::$($path)*, invocation),
+            body: |invocation| $crate::engine::Function::invoke($crate::$module::$($path)*, invocation),
+            is_volatile: false,
         }
     };
+    (stateful $($path:tt)*) => { kernel!(in stateful $($path)*) };
+    ($($path:tt)*) => { kernel!(in exact $($path)*) };
 }
 pub(crate) use kernel;
 
@@ -35,6 +38,8 @@ type Body = for<'a> fn(Invocation<'a>) -> Exact<()>;
 pub struct Kernel {
     pub path: &'static str,
     pub body: Body,
+    /// Whether it must be called exactly once for each row.
+    pub is_volatile: bool,
 }
 
 #[derive(Default)]
@@ -57,38 +62,47 @@ pub trait Function<'a, Parameters> {
     fn invoke(self, invocation: Invocation<'a>) -> Exact<()>;
 }
 
+/// Marks a first parameter that is made once for a chunk, from the constant number of some state.
+pub struct Kept<S>(PhantomData<S>);
+
 macro_rules! arity {
-    ($($index:literal $parameter:ident $value:ident),*) => {
-        impl<'a, F, R, $($parameter),*> Function<'a, ($($parameter,)*)> for F
+    ($($kept:ident $state:ident)?; $($index:literal $parameter:ident $value:ident),*) => {
+        impl<'a, F, R, $($kept,)? $($parameter),*> Function<'a, ($(Kept<$kept>,)? $($parameter,)*)> for F
         where
-            F: Fn($($parameter),*) -> Exact<R>,
+            F: Fn($(&mut $kept,)? $($parameter),*) -> Exact<R>,
             R: Output,
+            $($kept: Prepared<'a, Raw = i64>,)?
             $($parameter: Argument<'a>),*
         {
             fn invoke(self, invocation: Invocation<'a>) -> Exact<()> {
                 let call = match invocation {
                     Invocation::Describe(signature) => {
-                        let parameters = vec![$($parameter::physical()),*];
+                        let parameters = vec![$(<<$kept as Prepared>::Raw as Argument>::physical(),)? $($parameter::physical()),*];
                         *signature = Signature { parameters, result: Some(R::physical()) };
                         return Ok(());
                     }
                     Invocation::Run(Chunk(call, _)) => call,
                 };
                 // SAFETY: `call` is the running call of the function that was registered with these very types.
-                let (rows, mut sink, $(mut $value),*) = unsafe {
-                    let rows: u64 = api!(duckdb_v2_scalar_function_exec_get_row_count(call) -> _)?;
-                    let sink = Sink::open(api!(duckdb_v2_scalar_function_exec_get_result(call) -> _)?, rows as usize)?;
-                    (rows as usize, sink, $({
-                        let vector = api!(duckdb_v2_scalar_function_exec_get_arg(call, $index) -> _)?;
-                        (View::open(vector, &$parameter::physical())?, $parameter::Memory::default())
-                    }),*)
+                let argument = |index, physical| unsafe {
+                    View::open(api!(duckdb_v2_scalar_function_exec_get_arg(call, index) -> _)?, &physical)
                 };
+                // SAFETY: Likewise.
+                let (rows, mut sink) = unsafe {
+                    let rows: u64 = api!(duckdb_v2_scalar_function_exec_get_row_count(call) -> _)?;
+                    (rows as usize, Sink::open(api!(duckdb_v2_scalar_function_exec_get_result(call) -> _)?, rows as usize)?)
+                };
+                if rows == 0 {
+                    return Ok(());
+                }
+                $(let mut $state = $kept::prepare(i64::read(&argument(0, Physical::BigInt)?, 0, &mut ())?.ok_or(Declined)?)?;)?
+                $(let mut $value = (argument($index, $parameter::physical())?, $parameter::Memory::default());)*
                 for row in 0..rows {
                     $(let Some($value) = $parameter::read(&$value.0, row, &mut $value.1)? else {
                         sink.put_null(row)?;
                         continue;
                     };)*
-                    self($($value),*)?.write(&mut sink, row)?;
+                    self($(&mut $state,)? $($value),*)?.write(&mut sink, row)?;
                 }
                 Ok(())
             }
@@ -96,9 +110,11 @@ macro_rules! arity {
     };
 }
 
-arity!(0 A first);
-arity!(0 A first, 1 B second);
-arity!(0 A first, 1 B second, 2 C third);
+arity!(; 0 A first);
+arity!(; 0 A first, 1 B second);
+arity!(; 0 A first, 1 B second, 2 C third);
+arity!(S state; 1 A first);
+arity!(S state; 1 A first, 2 B second);
 
 unsafe extern "C" fn run(
     call: ffi::duckdb_v2_scalar_function_exec_info_handle,
@@ -123,6 +139,10 @@ unsafe extern "C" fn run(
 }
 
 impl Kernel {
+    pub fn volatile(self) -> Self {
+        Self { is_volatile: true, ..self }
+    }
+
     /// The name in SQL.
     pub fn name(&self) -> String {
         let words = self.path.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -142,7 +162,8 @@ impl Kernel {
         let (factory, name) = (connection.factory()?, self.name());
         let mut body = ffi::duckdb_v2_opaque { ptr: self.body as *mut _, destroy: None, equals: None };
         // Some functions take NULL, and some return it for other arguments.
-        let (property, setting) = FunctionProperty::HasSpecialNullHandling(true).into();
+        let mut properties = vec![FunctionProperty::HasSpecialNullHandling(true)];
+        properties.extend(self.is_volatile.then_some(FunctionProperty::Stability(FunctionPropertyStability::Volatile)));
         let kind = FunctionParameterKind::PositionalOnly.into();
         // SAFETY: The handles outlive these calls, each of which copies what it is given.
         let registered = unsafe {
@@ -161,7 +182,9 @@ impl Kernel {
                             kind
                         ))?;
                     }
-                    api!(duckdb_v2_scalar_function_set_property(function, property, setting))?;
+                    for (property, setting) in properties.drain(..).map(Into::into) {
+                        api!(duckdb_v2_scalar_function_set_property(function, property, setting))?;
+                    }
                     api!(duckdb_v2_scalar_function_set_user_data(function, &mut body))?;
                     api!(duckdb_v2_scalar_function_set_exec_callback(function, Some(run)))?;
                     api!(duckdb_v2_connection_register_scalar_function(connection.get_raw(), function))

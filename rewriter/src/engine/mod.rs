@@ -3,9 +3,12 @@
 //! A statement runs on a thread of its own, so the caller's thread stays free to supply the rows that only it can read
 //! and to notice a cancellation. Every thread started here or by DuckDB has all signals blocked.
 
+mod gather;
+mod import;
 mod instance;
 mod kernel;
 mod physical;
+mod registry;
 mod scan;
 mod vector;
 
@@ -19,12 +22,14 @@ use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded};
 use duckdb_neo::connection::InterruptHandle;
 use duckdb_neo::error::DuckDBError;
 
+pub(crate) use self::gather::FUNCTION as GATHER_FUNCTION;
 use self::instance::Instance;
 pub(crate) use self::kernel::{Function, Kernel, kernel};
 pub(crate) use self::physical::Physical;
+pub(crate) use self::registry::{Registered, lock};
 pub(crate) use self::scan::FUNCTION as SCAN_FUNCTION;
-use self::scan::{OpenScan, lock};
-pub(crate) use self::vector::{Argument, List};
+use self::scan::Scan;
+pub(crate) use self::vector::{Argument, List, Text};
 use crate::Statement;
 
 /// How many batches the caller may feed ahead, so that it can work while DuckDB is busy with another source.
@@ -70,6 +75,9 @@ pub enum Error {
     Declined,
     #[error("the engine ran out of memory or of temporary space")]
     OutOfSpace,
+    /// Worth translating again, with this among the varied keys.
+    #[error("a text that is grouped by has too many different values to be numbered")]
+    VariedKey(usize),
     #[error(transparent)]
     Read(ReadError),
     #[error("{0}")]
@@ -81,6 +89,7 @@ impl From<duckdb_neo::Error> for Error {
         use DuckDBError::*;
         match error.code {
             ResourceOutOfMemory => Self::OutOfSpace,
+            _ if error.message.contains(gather::TOO_MANY) => Self::OutOfSpace,
             InputOutOfRange | TypeConversion | TypeDecimal | TypeDivideByZero => Self::Declined,
             _ if [kernel::DECLINED, "by zero"].iter().any(|text| error.message.contains(text)) => Self::Declined,
             _ => Self::Engine(error.message),
@@ -170,7 +179,7 @@ impl Engine {
             let (feed, batches) = bounded(FED_BATCHES);
             let feed = source.units.is_none().then_some(feed);
             let units = source.units.unwrap_or_else(|| vec![fed_unit(batches)]);
-            (feed, OpenScan::new(source.schema, source.estimated_rows, units))
+            (feed, Scan::open(&source.schema, source.estimated_rows, units))
         };
         let (feeds, scans): (Vec<_>, Vec<_>) = sources.into_iter().map(open).unzip();
         let ((events, results), (stopping, stopped)) = (bounded(2), bounded(0));
@@ -184,9 +193,13 @@ impl Engine {
             let deliver = |rows| events.send(Event::Rows(rows)).is_ok();
             let last = match instance.run(&statement, &scans, &types, started, deliver) {
                 Ok(()) => Event::Finished,
-                Err(error) => Event::Failed(scans.iter().find_map(OpenScan::take_error).map_or(error, Error::Read)),
+                Err(error) => {
+                    let unread = scans.iter().find_map(|scan| scan.take_error()).map(Error::Read);
+                    let varied = statement.states.numberings.iter().position(|numbering| numbering.gave_up());
+                    Event::Failed(unread.or(varied.map(Error::VariedKey)).unwrap_or(error))
+                }
             };
-            drop((scans, instance, running));
+            drop((scans, statement, instance, running));
             // Nobody is listening if the statement was abandoned.
             events.send(last).ok();
             drop::<Sender<()>>(stopping);

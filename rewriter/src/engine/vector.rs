@@ -32,7 +32,7 @@ macro_rules! api {
 pub(super) use api;
 
 /// A string of up to this many bytes is stored in place, after its length.
-const INLINE: usize = 12;
+pub(super) const INLINE: usize = 12;
 
 /// The rows of a vector, and of its elements if it holds lists.
 #[derive(Clone, Copy)]
@@ -257,6 +257,28 @@ impl<'a> Argument<'a> for &'a str {
     fn read(view: &View<'a>, row: usize, memory: &mut ()) -> Exact<Option<Self>> {
         // SAFETY: Every VARCHAR comes from an Arrow string, a Rust string or one of DuckDB's own string functions.
         Ok(<&[u8]>::read(view, row, memory)?.map(|bytes| unsafe { str::from_utf8_unchecked(bytes) }))
+    }
+}
+
+/// A string, and if it is short also the one number that it is stored as.
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    pub text: &'a str,
+    pub packed: Option<u128>,
+}
+
+impl<'a> Argument<'a> for Text<'a> {
+    type Memory = ();
+
+    fn physical() -> Physical {
+        Physical::Varchar
+    }
+
+    #[inline(always)]
+    fn read(view: &View<'a>, row: usize, memory: &mut ()) -> Exact<Option<Self>> {
+        // SAFETY: A string takes 16 bytes, and a short one is padded with zeros.
+        let stored = view.value::<u128>(row).map(|string| unsafe { string.read_unaligned() });
+        Ok(<&str>::read(view, row, memory)?.map(|text| Self { text, packed: stored.filter(|_| text.len() <= INLINE) }))
     }
 }
 

@@ -88,3 +88,7 @@ pub fn sort_key(value: f64) -> Exact<i64> {
     let magnitude = if value.is_nan() { i64::MAX } else { value.abs().to_bits() as i64 };
     Ok(if value < 0.0 { -magnitude } else { magnitude })
 }
+
+pub fn of_sort_key(key: i64) -> f64 {
+    f64::from_bits(key.unsigned_abs()).copysign(key as f64)
+}

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::scanner::{Json, subscript, unescape};
+use coldfront_json::{Json, subscript, unescape};
+
 use super::{Exact, require};
 use crate::engine::List;
 
@@ -49,7 +50,7 @@ pub fn path<'a>(text: &'a str, steps: List<'a, &'a str>) -> Exact<Option<&'a str
 
 /// A value as `->>` shows it.
 pub fn text(value: &str) -> Exact<Option<Cow<'_, str>>> {
-    Json::new(value).text()
+    Ok(Json::new(value).text()?)
 }
 
 pub fn array_length(value: &str) -> Exact<i32> {

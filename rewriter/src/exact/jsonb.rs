@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::scanner::{Json, subscript};
+use coldfront_json::{Json, escape, subscript};
+
 use super::{Declined, Exact, Prepared, require};
 use crate::engine::List;
 
@@ -23,16 +24,14 @@ impl<'a> Prepared<'a> for Key {
     type Raw = &'a str;
 
     fn prepare(key: &str) -> Exact<Self> {
-        // serde_json escapes the same characters as PostgreSQL, in the same way.
-        let quoted = serde_json::to_string(key).map_err(|_| Declined)?;
-        Ok(Self { escaped: quoted[1..quoted.len() - 1].to_owned(), subscript: subscript(key) })
+        Ok(Self { escaped: escape(key), subscript: subscript(key) })
     }
 }
 
 impl Key {
     #[inline]
     fn member<'a>(&self, object: Json<'a>) -> Option<Json<'a>> {
-        object.members().find(|(name, _)| *name == self.escaped).map(|(_, value)| value)
+        object.member(&self.escaped)
     }
 
     /// Whether this is a key of the object, a string in the array, or the string itself.
@@ -74,7 +73,7 @@ pub fn field(document: &str, key: Rc<Key>) -> Exact<Option<&str>> {
 
 pub fn field_text(document: &str, key: Rc<Key>) -> Exact<Option<Cow<'_, str>>> {
     let Some(value) = key.member(Json::new(document)) else { return Ok(None) };
-    value.text()
+    Ok(value.text()?)
 }
 
 pub fn element(document: &str, index: i32) -> Exact<Option<&str>> {
@@ -90,7 +89,7 @@ pub fn path(document: &str, steps: Rc<Keys>) -> Exact<Option<&str>> {
 
 pub fn path_text(document: &str, steps: Rc<Keys>) -> Exact<Option<Cow<'_, str>>> {
     let Some(value) = steps.follow(document) else { return Ok(None) };
-    value.text()
+    Ok(value.text()?)
 }
 
 pub fn exists(document: &str, key: Rc<Key>) -> Exact<bool> {

@@ -1,8 +1,6 @@
-//! Searches in arrays, and percentiles of a group's values.
+//! Functions on arrays.
 
-use std::cmp::Ordering;
-
-use super::{Exact, float, require};
+use super::{Exact, float};
 use crate::engine::{Argument, List};
 
 /// A bit for each outcome of a comparison.
@@ -58,52 +56,6 @@ pub fn subscript(index: Option<i32>) -> Exact<i64> {
 
 pub fn slice_bound(bound: i32, lowest: i32) -> Exact<i64> {
     Ok(bound.max(lowest).into())
-}
-
-fn values<'a, T: Argument<'a>>(group: List<'a, T>) -> Exact<Vec<T>> {
-    let mut values = Vec::with_capacity(group.len());
-    for value in group {
-        values.extend(value?);
-    }
-    Ok(values)
-}
-
-/// The first value with at least `fraction` of the group at or before it.
-fn discrete<T: Copy>(mut values: Vec<T>, fraction: f64, order: impl Fn(&T, &T) -> Ordering) -> Exact<Option<T>> {
-    require((0.0..=1.0).contains(&fraction))?;
-    let index = ((fraction * values.len() as f64).ceil() as usize).saturating_sub(1);
-    Ok((!values.is_empty()).then(|| *values.select_nth_unstable_by(index, order).1))
-}
-
-fn float_order(left: &f64, right: &f64) -> Ordering {
-    left.partial_cmp(right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
-}
-
-fn floats(group: Option<List<'_, f64>>) -> Exact<Vec<f64>> {
-    let values = group.map_or(Ok(Vec::new()), values)?;
-    values.iter().try_for_each(|value| float::unambiguous(*value).map(drop))?;
-    Ok(values)
-}
-
-pub fn percentile_disc<'a, T: Argument<'a> + Ord + Copy>(
-    fraction: f64,
-    group: Option<List<'a, T>>,
-) -> Exact<Option<T>> {
-    discrete(group.map_or(Ok(Vec::new()), values)?, fraction, T::cmp)
-}
-
-pub fn percentile_disc_of_floats(fraction: f64, group: Option<List<'_, f64>>) -> Exact<Option<f64>> {
-    discrete(floats(group)?, fraction, float_order)
-}
-
-pub fn percentile_cont(fraction: f64, group: Option<List<'_, f64>>) -> Exact<Option<f64>> {
-    require((0.0..=1.0).contains(&fraction))?;
-    let mut values = floats(group)?;
-    let Some(last) = values.len().checked_sub(1) else { return Ok(None) };
-    let position = fraction * last as f64;
-    let (_, &mut below, higher) = values.select_nth_unstable_by(position as usize, float_order);
-    let above = higher.iter().copied().min_by(float_order).filter(|_| position.fract() > 0.0);
-    Ok(Some(above.map_or(below, |above| below + position.fract() * (above - below))))
 }
 
 /// PostgreSQL adds up `real` in single precision, which DuckDB's `sum` does not.

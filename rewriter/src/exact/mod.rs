@@ -13,7 +13,7 @@ pub mod jsonb;
 pub mod like;
 pub mod list;
 pub mod numeric;
-pub mod scanner;
+pub mod percentile;
 pub mod text;
 pub mod time;
 pub mod zone;
@@ -21,6 +21,12 @@ pub mod zone;
 /// The function leaves this input to PostgreSQL. It says nothing about the value, which a policy may be hiding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Declined;
+
+impl From<coldfront_json::NotText> for Declined {
+    fn from(_: coldfront_json::NotText) -> Self {
+        Self
+    }
+}
 
 pub type Exact<T> = Result<T, Declined>;
 

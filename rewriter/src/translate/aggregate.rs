@@ -8,7 +8,9 @@ use super::sql::{self, Operator, Sql};
 use super::{Operand, Refusal, Translated, Translator, physical};
 use crate::Value;
 use crate::allow::{self, Form};
-use crate::engine::{Kernel, Physical, kernel};
+use crate::engine::{GATHER_FUNCTION, Kernel, Physical, Registered, kernel};
+use crate::stateful::numbering::{Numbering, Room};
+use crate::stateful::samples::Samples;
 use crate::tree::{Aggregate, Collation, Key, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,20 +31,47 @@ fn spelling(value: Sql) -> Sql {
 
 impl Translator<'_> {
     /// What to group by, and how a group shows its key if that is not the value grouped by.
-    pub(super) fn grouping(&mut self, key: &Key) -> Translated<(Operand, Option<Operand>)> {
+    pub(super) fn grouping(&mut self, key: &Key, is_sole_key: bool) -> Translated<(Operand, Option<Operand>)> {
         let value = self.expression(&key.value)?;
         let value = self.single(value);
         let value = self.without_minus_zero(value);
         let compared = self.key(value.clone(), key.collation, false)?;
+        let numbered = self.numbered(&compared, &value.ty, is_sole_key);
         if compared == value.sql {
-            return Ok((value, None));
+            let Some((numbering, number)) = numbered else { return Ok((value, None)) };
+            let text = self.invoke(kernel!(stateful numbering::text), [numbering, number.clone()]);
+            return Ok((Operand::new(number, Type::Opaque), Some(value.map(|_| text))));
         }
+        let compared = numbered.map_or(compared, |(_, number)| number);
         let bounds = ["min", "max"].map(|bound| sql::call(bound, [spelling(value.sql.clone())]));
         let settled = self.invoke(kernel!(unambiguous), bounds);
         Ok((
             Operand::new(compared, Type::Opaque),
             Some(value.map(|value| sql::when(settled, sql::call("first", [value])))),
         ))
+    }
+
+    /// For the key of a text, unless it has proved too varied: a numbering, and the number that stands for the key.
+    fn numbered(&mut self, key: &Sql, ty: &Type, is_sole_key: bool) -> Option<(Sql, Sql)> {
+        if !matches!(ty, Type::Text | Type::Char | Type::Enum | Type::Jsonb) {
+            return None;
+        }
+        let place = self.text_keys.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
+            let rooms: &[_] = match (self.has_join, is_sole_key) {
+                (true, _) => &[Room::WhileMemoryLasts],
+                (false, true) => &[Room::Byte, Room::WhileRepeating],
+                (false, false) => &[Room::WhileRepeating],
+            };
+            let failures = self.varied_keys.iter().filter(|place| **place == self.text_keys.len()).count();
+            self.states.numberings.push(Registered::new(Numbering::new(rooms[failures.min(rooms.len() - 1)])));
+            self.text_keys.push((key.clone(), failures < rooms.len()));
+            self.text_keys.len() - 1
+        });
+        let numbering = self.text_keys[place].1.then(|| &self.states.numberings[place])?;
+        let (number, room) = (numbering.number, numbering.room);
+        let numbering = self.state(number);
+        let number = self.invoke(kernel!(stateful numbering::number), [numbering.clone(), key.clone()]);
+        Some((numbering, if room == Room::Byte { sql::cast_to(number, "UTINYINT") } else { number }))
     }
 
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Translated<Operand> {
@@ -71,7 +100,11 @@ impl Translator<'_> {
         }
         match reduction {
             Reduction::Count => {
-                let counted = if *distinct { self.key(value, call.collation, false)? } else { value.sql };
+                let mut counted = value.sql.clone();
+                if *distinct {
+                    let key = self.key(value.clone(), call.collation, false)?;
+                    counted = self.numbered(&key, &value.ty, false).map_or(key, |(_, number)| number);
+                }
                 Ok(Operand::new(sql::aggregate("count", *distinct, [counted]), Type::Int8))
             }
             Reduction::Sum => Ok(self.sum(value, *distinct, &call.result)),
@@ -155,17 +188,22 @@ impl Translator<'_> {
         collation: Collation,
     ) -> Translated<Operand> {
         let value = self.single(value);
-        let kernel = match &value.ty {
-            _ if kind == Reduction::PercentileContinuous => kernel!(list::percentile_cont),
-            Type::Float8 => kernel!(list::percentile_disc_of_floats),
-            ty if self.key(value.clone(), collation, true)? == value.sql => {
-                kernel_for!(percentile_disc, physical(ty)?)?
-            }
-            ty => return Err(Refusal::new(format!("percentile_disc of {} whose spelling varies", ty.name()))),
+        let (kernel, samples, group) = if value.ty == Type::Float8 {
+            let number = self.states.samples.get_or_insert_with(|| Registered::new(Samples::default())).number;
+            let samples = self.state(number);
+            let kernel = match kind {
+                Reduction::PercentileContinuous => kernel!(stateful samples::continuous),
+                _ => kernel!(stateful samples::discrete),
+            };
+            (kernel, Some(samples.clone()), sql::call(GATHER_FUNCTION, [samples, value.sql]))
+        } else if kind == Reduction::PercentileDiscrete && self.key(value.clone(), collation, true)? == value.sql {
+            (kernel_for!(percentile::discrete, physical(&value.ty)?)?, None, sql::call("list", [value.sql]))
+        } else {
+            return Err(Refusal::new(format!("a percentile of {} whose spelling varies", value.ty.name())));
         };
-        let group = sql::call("list", [value.sql]);
         let at = |translator: &mut Self, fraction: Operand| {
-            Operand::new(translator.invoke(kernel, [fraction.sql, group.clone()]), value.ty.clone())
+            let arguments = samples.iter().cloned().chain([fraction.sql, group.clone()]);
+            Operand::new(translator.invoke(kernel, arguments), value.ty.clone())
         };
         if fractions.ty == Type::Float8 {
             return Ok(at(self, fractions));

@@ -13,15 +13,15 @@ use crate::tree::{Call, Collation, Expr, Type};
 const LONGEST_IN_LIST: usize = 5000;
 const LONGEST_CHAIN: usize = 64;
 
-/// The instance of a function of [`list`](crate::exact::list) for a physical type of element.
+/// The instance of a generic function of [`crate::exact`] for a physical type of element.
 macro_rules! kernel_for {
-    ($function:ident, $element:expr) => {
+    ($module:ident::$function:ident, $element:expr) => {
         match $element {
-            Physical::Boolean => Ok(kernel!(list::$function::<bool>)),
-            Physical::Integer => Ok(kernel!(list::$function::<i32>)),
-            Physical::BigInt => Ok(kernel!(list::$function::<i64>)),
-            Physical::HugeInt => Ok(kernel!(list::$function::<i128>)),
-            Physical::Varchar => Ok(kernel!(list::$function::<&str>)),
+            Physical::Boolean => Ok(kernel!($module::$function::<bool>)),
+            Physical::Integer => Ok(kernel!($module::$function::<i32>)),
+            Physical::BigInt => Ok(kernel!($module::$function::<i64>)),
+            Physical::HugeInt => Ok(kernel!($module::$function::<i128>)),
+            Physical::Varchar => Ok(kernel!($module::$function::<&str>)),
             other => Err(Refusal::new(format!("searching a list of {other}"))),
         }
     };
@@ -152,7 +152,7 @@ impl Translator<'_> {
             (one, other) if one == other => {}
             (one, other) => return Err(Refusal::new(format!("searching {}[] for {}", other.name(), one.name()))),
         }
-        let kernel = kernel_for!(any, &element)?;
+        let kernel = kernel_for!(list::any, &element)?;
         let list = array.into_physical(&Physical::List(Box::new(element.clone())));
         Ok(self.invoke(kernel, [value.into_physical(&element), list, sql::number(by.0)]))
     }
@@ -165,7 +165,7 @@ impl Translator<'_> {
 }
 
 pub fn contains(translator: &mut Translator, site: Site) -> Translated<Operand> {
-    translator.of_two_arrays(site, |element| kernel_for!(contains, element))
+    translator.of_two_arrays(site, |element| kernel_for!(list::contains, element))
 }
 
 pub fn contained(translator: &mut Translator, mut site: Site) -> Translated<Operand> {
@@ -174,11 +174,11 @@ pub fn contained(translator: &mut Translator, mut site: Site) -> Translated<Oper
 }
 
 pub fn overlaps(translator: &mut Translator, site: Site) -> Translated<Operand> {
-    translator.of_two_arrays(site, |element| kernel_for!(overlaps, element))
+    translator.of_two_arrays(site, |element| kernel_for!(list::overlaps, element))
 }
 
 pub fn equal(translator: &mut Translator, site: Site) -> Translated<Operand> {
-    translator.of_two_arrays(site, |element| kernel_for!(equal, element))
+    translator.of_two_arrays(site, |element| kernel_for!(list::equal, element))
 }
 
 pub fn unequal(translator: &mut Translator, site: Site) -> Translated<Operand> {

@@ -4,7 +4,7 @@ use super::sql::{self, Sql};
 use super::{Operand, Refusal, Translated, Translator, decimal, physical};
 use crate::Value;
 use crate::allow::{self, Form};
-use crate::engine::{Kernel, Physical};
+use crate::engine::{Kernel, Physical, Registered, kernel};
 use crate::tree::{Call, Casing, Collation, Expr, Type};
 
 const LONGEST_SQL: usize = 200_000;
@@ -76,6 +76,13 @@ impl Translator<'_> {
                 None => Operand::new(sql::null(), column.ty.clone()),
             },
             Expr::Constant { slot, ty } => self.constant(self.bindings.value(*slot).cloned(), ty)?,
+            Expr::Value(value, ty) => self.constant(Some(value.clone()), ty)?,
+            Expr::MayBeFirst(key, frontier) => {
+                let (key, frontier) = (self.expression(key)?, Registered::new(frontier.clone()));
+                let arguments = [self.state(frontier.number), self.order_key(key, Collation::default())?];
+                self.states.frontier = Some(frontier);
+                Operand::boolean(self.invoke(kernel!(stateful frontier::admits).volatile(), arguments))
+            }
             Expr::Boolean(value) => Operand::boolean(sql::boolean(*value)),
             Expr::Null(ty) => self.constant(Some(Value::Null), ty)?,
             Expr::Call(call) => self.call(call)?,

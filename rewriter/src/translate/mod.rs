@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 
 use self::sql::Sql;
 use crate::engine::{Kernel, Physical, kernel};
+use crate::stateful::States;
 use crate::tree::{Aggregate, Expr, Key, Query, Type};
 use crate::{Interval, Value, Zone};
 
@@ -45,11 +46,18 @@ pub struct Statement {
     /// These follow the sources' numbers, which are the first parameters.
     pub(crate) parameters: Vec<(Value, Physical)>,
     pub(crate) kernels: Vec<Kernel>,
+    pub(crate) states: States,
 }
 
-/// Translates a query whose scans read the sources `0..sources`.
-pub fn translate(query: &Query, sources: usize, bindings: &dyn Bindings) -> Result<Statement, Refusal> {
-    let mut translator = Translator::new(sources, bindings);
+/// Translates a query whose scans read the sources `0..sources`. `varied_keys` has a key for each time that an earlier run
+/// has failed for it with [`VariedKey`](crate::engine::Error::VariedKey).
+pub fn translate(
+    query: &Query,
+    sources: usize,
+    bindings: &dyn Bindings,
+    varied_keys: &[usize],
+) -> Result<Statement, Refusal> {
+    let mut translator = Translator { varied_keys: varied_keys.to_vec(), ..Translator::new(sources, bindings) };
     let sql = translator.query(query)?;
     Ok(translator.finish(&sql))
 }
@@ -131,13 +139,28 @@ pub(crate) struct Translator<'a> {
     sources: usize,
     parameters: Vec<(Value, Physical)>,
     kernels: Vec<Kernel>,
+    states: States,
+    /// Each text that is grouped by or counted, in the order met, and whether it is numbered. Keys are places here.
+    text_keys: Vec<(Sql, bool)>,
+    varied_keys: Vec<usize>,
+    has_join: bool,
     /// Absent while a lone expression is checked: then every column is what it says it is.
     scope: Option<Scope>,
 }
 
 impl<'a> Translator<'a> {
     fn new(sources: usize, bindings: &'a dyn Bindings) -> Self {
-        Self { bindings, sources, parameters: Vec::new(), kernels: Vec::new(), scope: None }
+        Self {
+            bindings,
+            sources,
+            parameters: Vec::new(),
+            kernels: Vec::new(),
+            states: States::default(),
+            text_keys: Vec::new(),
+            varied_keys: Vec::new(),
+            has_join: false,
+            scope: None,
+        }
     }
 
     /// Prints the statement. Parameters that did not reach it are dropped, since DuckDB wants no more than it uses.
@@ -156,7 +179,7 @@ impl<'a> Translator<'a> {
             sql.extend(["$", &position.to_string(), rest]);
         }
         let parameters = used.into_iter().map(|index| self.parameters[index].clone()).collect();
-        Statement { sql, parameters, kernels: self.kernels }
+        Statement { sql, parameters, kernels: self.kernels, states: self.states }
     }
 
     /// DuckDB takes equal constants for the same, so those that have several spellings are put together from others.
@@ -187,6 +210,11 @@ impl<'a> Translator<'a> {
             self.parameters.len() - 1
         });
         sql::cast(sql::placeholder(self.sources + 1 + index), &self.parameters[index].1)
+    }
+
+    /// The first argument of a function that keeps the state with this number.
+    pub fn state(&mut self, number: i64) -> Sql {
+        self.parameter(Value::Integer(number.into()), Physical::BigInt)
     }
 
     /// A call of one of our functions.

@@ -125,7 +125,7 @@ impl Translator<'_> {
                 let select = self.enter(input)?;
                 let (mut group_by, mut columns) = (Vec::new(), Scope::new());
                 for (id, key) in keys {
-                    let (compared, shown) = self.grouping(key)?;
+                    let (compared, shown) = self.grouping(key, keys.len() == 1)?;
                     group_by.push(compared.sql.clone());
                     columns.insert(*id, shown.unwrap_or(compared));
                 }
@@ -154,7 +154,7 @@ impl Translator<'_> {
         let ((left, left_columns), (right, right_columns)) =
             (self.relation(left)?.close(), self.relation(right)?.close());
         let both: Scope = left_columns.clone().into_iter().chain(right_columns).collect();
-        self.scope = Some(both.clone());
+        (self.scope, self.has_join) = (Some(both.clone()), true);
         let on = JoinConstraint::On(self.join_condition(condition)?);
         let (operator, columns) = match kind {
             JoinKind::Inner => (JoinOperator::Join(on), both),

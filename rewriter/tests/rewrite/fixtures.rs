@@ -88,7 +88,7 @@ impl Session {
     }
 
     pub fn start(&self, query: &Query, values: Vec<Value>, source: Source, types: &[DataType]) -> Run {
-        self.engine.start(translate(query, 1, &Slots(values)).unwrap(), vec![source], types.to_vec()).unwrap()
+        self.engine.start(translate(query, 1, &Slots(values), &[]).unwrap(), vec![source], types.to_vec()).unwrap()
     }
 
     /// The rows as `a|b`, sorted.

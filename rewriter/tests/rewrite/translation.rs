@@ -70,7 +70,7 @@ fn an_overflow_is_not_optimised_away() {
 #[test]
 fn no_value_appears_in_the_sql() {
     let query = select([call("textcat", [column(0, Text), constant(0, Text)], Text)], scan([Text]));
-    let statement = translate(&query, 1, &Slots(vec![text("'; DROP")])).unwrap();
+    let statement = translate(&query, 1, &Slots(vec![text("'; DROP")]), &[]).unwrap();
     assert_eq!(statement.sql, "SELECT (f0 || CAST($2 AS VARCHAR)) AS r0 FROM cf_scan($1)");
 }
 

@@ -3,8 +3,10 @@
 mod execution;
 mod faults;
 mod limits;
+mod members;
 mod security;
 mod shapes;
+mod shortcuts;
 
 use crate::harness::{Client, Outcome, Twin};
 

@@ -5,7 +5,9 @@
 
 use std::borrow::Cow;
 
-use super::{Declined, Exact};
+/// A string has an escape that PostgreSQL's `text` cannot hold. One in a `jsonb` never does.
+#[derive(Clone, Copy, Debug)]
+pub struct NotText;
 
 #[inline]
 fn skip_space(bytes: &[u8], mut at: usize) -> usize {
@@ -113,7 +115,7 @@ impl<'a> Json<'a> {
 
     /// The value as `->>` shows it.
     #[inline(always)]
-    pub fn text(self) -> Exact<Option<Cow<'a, str>>> {
+    pub fn text(self) -> Result<Option<Cow<'a, str>>, NotText> {
         match self.first_byte() {
             b'n' => Ok(None),
             b'"' => unescape(self.escaped().unwrap_or_default()).map(Some),
@@ -131,6 +133,46 @@ impl<'a> Json<'a> {
             items.at = skip_space(bytes, skip_space(bytes, end) + 1);
             Some((self.0.get(start + 1..end - 1)?, Self(self.0.get(items.at..)?)))
         })
+    }
+
+    /// Shows `visit` each member of an object as it is written, key and value. Any other value has none.
+    #[inline]
+    pub fn for_each_member(self, mut visit: impl FnMut(&'a str, &'a str)) {
+        let (bytes, mut separator) = (self.0.as_bytes(), 0);
+        while matches!((separator, bytes.get(separator)), (0, Some(b'{')) | (1.., Some(b','))) {
+            let key = skip_space(bytes, separator + 1);
+            if bytes.get(key) != Some(&b'"') {
+                return;
+            }
+            let key_end = string_end(bytes, key);
+            let start = skip_space(bytes, skip_space(bytes, key_end) + 1);
+            let end = value_end(bytes, start);
+            visit(&self.0[key + 1..key_end - 1], &self.0[start..end]);
+            separator = skip_space(bytes, end);
+        }
+    }
+
+    /// The first member of an object with this key, which is spelled as [`escape`] does.
+    #[inline]
+    pub fn member(self, escaped_key: &str) -> Option<Self> {
+        self.members().find(|(name, _)| *name == escaped_key).map(|(_, value)| value)
+    }
+
+    /// What a document must have to contain this object: the values in it that are not objects with members, each with
+    /// the keys that lead there. `None` if there are many, or they lie deep.
+    pub fn leaves(self) -> Option<Vec<(Vec<String>, Self)>> {
+        const MOST: usize = 8;
+        let (mut leaves, mut objects) = (Vec::new(), vec![(Vec::new(), self)]);
+        while let Some((outer_keys, object)) = objects.pop() {
+            for (key, value) in object.members() {
+                let keys = [&outer_keys[..], &[unescape(key).ok()?.into_owned()]].concat();
+                if keys.len() > MOST || leaves.len() + objects.len() == MOST {
+                    return None;
+                }
+                if value.members().next().is_some() { &mut objects } else { &mut leaves }.push((keys, value));
+            }
+        }
+        Some(leaves)
     }
 
     /// An array's elements. Any other value has none.
@@ -173,9 +215,9 @@ impl<'a> Items<'a> {
     }
 }
 
-/// A string's content with its escapes resolved. Declines what PostgreSQL's `text` cannot hold.
+/// A string's content with its escapes resolved.
 #[inline]
-pub fn unescape(escaped: &str) -> Exact<Cow<'_, str>> {
+pub fn unescape(escaped: &str) -> Result<Cow<'_, str>, NotText> {
     if escaped.bytes().any(|byte| byte == b'\\') {
         resolve_escapes(escaped).map(Cow::Owned)
     } else {
@@ -183,10 +225,16 @@ pub fn unescape(escaped: &str) -> Exact<Cow<'_, str>> {
     }
 }
 
+/// A string's content as a `jsonb` spells it. `serde_json` escapes the same characters as PostgreSQL, in the same way.
+pub fn escape(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
 #[cold]
-fn resolve_escapes(escaped: &str) -> Exact<String> {
-    let text: String = serde_json::from_str(&format!("\"{escaped}\"")).map_err(|_| Declined)?;
-    if text.contains('\0') { Err(Declined) } else { Ok(text) }
+fn resolve_escapes(escaped: &str) -> Result<String, NotText> {
+    let text: String = serde_json::from_str(&format!("\"{escaped}\"")).map_err(|_| NotText)?;
+    if text.contains('\0') { Err(NotText) } else { Ok(text) }
 }
 
 /// The array subscript that a path's step stands for, as C's `strtol` reads it.
