@@ -1,54 +1,27 @@
 //! Thin wrappers around PostgreSQL. The `unsafe` code lives here, so that the logic above is safe.
+//!
+//! The folders only sort the modules by subject. All share one namespace, as in `pg::heap`.
 
-pub mod bounds;
-pub mod class;
-pub mod client_copy;
+mod catalogs;
+mod commands;
+mod concurrency;
+mod plans;
+mod storage;
+mod values;
+
 pub mod compat;
-pub mod copy;
-pub mod datum;
-pub mod definition;
-pub mod deform;
-pub mod engine_node;
 pub mod error;
-pub mod executor;
-pub mod expression;
-pub mod file_statements;
-pub mod foreign;
-pub mod heap;
-pub mod index;
-pub mod key_share;
-pub mod label;
 pub mod list;
-pub mod locale;
-pub mod lock;
 pub mod memory;
-pub mod names;
-pub mod page;
-pub mod path;
-pub mod planner;
-pub mod predicate;
 pub mod process;
-pub mod record;
-pub mod relation;
-pub mod replication;
-pub mod rewrite;
-pub mod roles;
-pub mod row_calls;
 pub mod shared;
-pub mod slot;
-pub mod snapshot;
-pub mod spi;
-pub mod statement;
-pub mod syntax;
-pub mod text_input;
-pub mod tid;
-pub mod transaction;
-pub mod type_info;
-pub mod type_io;
-pub mod user_mapping;
-pub mod utility;
-pub mod value;
-pub mod versions;
+
+pub use catalogs::*;
+pub use commands::*;
+pub use concurrency::*;
+pub use plans::*;
+pub use storage::*;
+pub use values::*;
 
 /// Declares functions of PostgreSQL that pgrx has no binding for. As with pgrx's own, an error in
 /// one unwinds the Rust frames above it.
