@@ -9,8 +9,8 @@ use pgrx::{pg_guard, pgrx_extern_c_guard};
 use crate::pg::error::OrRaise;
 use crate::pg::file_statements::{self, Interception};
 use crate::pg::utility;
-use crate::write::{self, load, unique};
-use crate::{am, catalog, cold, ddl, worker};
+use crate::write::{self, index_entry, load, unique};
+use crate::{catalog, cold, ddl, worker};
 
 static PREVIOUS: OnceLock<(pg_sys::ExecutorFinish_hook_type, pg_sys::ProcessUtility_hook_type)> = OnceLock::new();
 
@@ -108,10 +108,10 @@ extern "C-unwind" fn on_transaction(event: XactEvent::Type, _argument: *mut c_vo
     if matches!(event, XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE) {
         // Other extensions can insert without the executor.
         load::finish(|_, _| true).or_raise();
-        am::check_deferred_keys().or_raise();
+        index_entry::check_deferred_keys().or_raise();
     } else if event != XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT {
         forget_from(0);
-        am::forget_deferred_keys();
+        index_entry::forget_deferred_keys();
         cold::forget_transaction();
         worker::announce_changes(event == XactEvent::XACT_EVENT_COMMIT);
         crate::pass::progress::announce_disabled(event == XactEvent::XACT_EVENT_COMMIT);

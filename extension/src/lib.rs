@@ -27,8 +27,7 @@ pgrx::pg_module_magic!();
 
 #[pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    // SAFETY: a flag that only the postmaster's thread sets.
-    if !unsafe { pgrx::pg_sys::process_shared_preload_libraries_in_progress } {
+    if !pg::process::is_preloading() {
         // Loaded late, the hooks would miss the statement that caused the load.
         Error::wrong_state("ColdFront must be loaded when the server starts")
             .hint("Add coldfront to shared_preload_libraries, then restart the server.")

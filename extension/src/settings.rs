@@ -87,8 +87,7 @@ pub fn define() {
         Suset,
         no_unit,
     );
-    // SAFETY: the string is valid, and is copied.
-    unsafe { pgrx::pg_sys::MarkGUCPrefixReserved(c"coldfront".as_ptr()) };
+    crate::pg::process::reserve_settings(c"coldfront");
 }
 
 pub fn warehouse() -> Option<String> {

@@ -6,37 +6,28 @@
 //! any page, so they may read files, wait and be cancelled.
 
 use std::cell::RefCell;
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 
-use pgrx::pg_sys::{self, AsPgCStr, Datum, IndexScanDesc, IndexUniqueCheck, ItemPointer, Oid};
+use pgrx::pg_sys::{self, Datum, IndexScanDesc, IndexUniqueCheck, ItemPointer, Oid};
 use pgrx::{pg_guard, pgrx_extern_c_guard};
 
 use crate::cold::{self, row_id_of, tid_of};
-use crate::pg::error::{Error, OrRaise, Result, SqlState};
-use crate::pg::heap::{self, call_heap};
-use crate::pg::index::{EntryMaker, Index, raise_unique_violation};
-use crate::pg::lock::{self, Lockable};
+use crate::pg::error::OrRaise;
+use crate::pg::heap::call_heap;
+use crate::pg::index::{Index, raise_unique_violation};
+use crate::pg::lock::Lockable;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
-use crate::pg::slot::{RowBuffer, Slot, TableSlot, Values};
-use crate::pg::snapshot::{ActiveSnapshot, Snapshot};
+use crate::pg::slot::{RowBuffer, Slot, Values};
+use crate::pg::snapshot::Snapshot;
 use crate::pg::tid::Tid;
-use crate::write::{index_build, unique};
-
-/// A new row whose deferred key was in the files when it was written.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Deferred {
-    leaf: u32,
-    filenode: u32,
-    index: u32,
-    row: Tid,
-}
+use crate::write::index_entry::{Finding, examine};
+use crate::write::unique;
 
 thread_local! {
     /// The routines that we replaced, by index access method.
     static ORIGINALS: RefCell<Vec<(Oid, pg_sys::IndexAmRoutine)>> = RefCell::default();
     /// The file rows that a search for conflicts has yet to return.
     static CONFLICTS: RefCell<(IndexScanDesc, Vec<Tid>)> = const { RefCell::new((std::ptr::null_mut(), Vec::new())) };
-    static DEFERRED: RefCell<std::collections::BTreeSet<Deferred>> = RefCell::default();
 }
 
 /// Wraps the indexes that this transaction is writing to. An entry that stays open stays wrapped.
@@ -75,16 +66,6 @@ unsafe fn original<T>(index: pg_sys::Relation, callback: fn(&pg_sys::IndexAmRout
         .expect("recorded")
 }
 
-enum Finding {
-    Unique,
-    /// The executor is to check again later.
-    Doubtful,
-    /// With the key's description, or null.
-    Duplicate(*const c_char),
-    /// The row went to a file.
-    NeedsNoEntry,
-}
-
 unsafe extern "C-unwind" fn insert_entry(
     index: pg_sys::Relation,
     values: *mut Datum,
@@ -110,76 +91,6 @@ unsafe extern "C-unwind" fn insert_entry(
         original(index, |it| it.aminsert)(index, values, nulls, tid, table, check, is_unchanged, info)
             && matches!(finding, Finding::Unique)
     }
-}
-
-fn examine(leaf: Relation, index: Index, entry: Values, row: Tid, check: IndexUniqueCheck::Type) -> Result<Finding> {
-    if !cold::is_cold(leaf) {
-        return Ok(Finding::Unique);
-    } else if row_id_of(row).is_some() {
-        return index_build::check_width(index, entry).map(|()| Finding::NeedsNoEntry);
-    }
-    let deferred = || Deferred {
-        leaf: leaf.oid().to_u32(),
-        filenode: leaf.filenode().to_u32(),
-        index: index.0.oid().to_u32(),
-        row,
-    };
-    match check {
-        IndexUniqueCheck::UNIQUE_CHECK_NO => Ok(Finding::Unique),
-        IndexUniqueCheck::UNIQUE_CHECK_PARTIAL if unique::holders(leaf, index, entry)?.is_empty() => {
-            Ok(Finding::Unique)
-        }
-        IndexUniqueCheck::UNIQUE_CHECK_PARTIAL => {
-            if index.is_deferrable() {
-                DEFERRED.with_borrow_mut(|rows| rows.insert(deferred()));
-            }
-            Ok(Finding::Doubtful)
-        }
-        // A concurrent build offers rows that have since been deleted, and those conflict with nothing.
-        _ if is_taken(leaf, index, entry)? && live_version(leaf, row, &TableSlot::new(leaf)) => {
-            Ok(Finding::Duplicate(index.describe(entry).as_pg_cstr()))
-        }
-        _ => Ok(Finding::Unique),
-    }
-}
-
-/// Whether a file row has the key, once those who are deleting one have ended.
-fn is_taken(leaf: Relation, index: Index, key: Values) -> Result<bool> {
-    while let Some(holder) = unique::holders(leaf, index, key)?.pop() {
-        let Some(deleter) = holder.pending_deleter else { return Ok(true) };
-        lock::wait_for_transaction(deleter, leaf, tid_of(holder.row));
-    }
-    Ok(false)
-}
-
-fn live_version(leaf: Relation, row: Tid, slot: &TableSlot) -> bool {
-    heap::fetch_indexed(leaf, row, Snapshot::current_state(), slot.get())
-}
-
-/// PostgreSQL's trigger for a deferred key opens the index afresh, and an invalidation at that
-/// instant would unwrap it. So before a commit we check those keys again ourselves.
-pub fn check_deferred_keys() -> Result<()> {
-    for Deferred { leaf, filenode, index, row } in DEFERRED.take() {
-        let _snapshot = ActiveSnapshot::latest();
-        let open = |oid| OpenRelation::try_open(Oid::from(oid), LockMode::AccessShare);
-        let Some((leaf, index)) = open(leaf).filter(|leaf| leaf.get().filenode().to_u32() == filenode).zip(open(index))
-        else {
-            continue;
-        };
-        let (leaf, index, slot) = (leaf.get(), Index(index.get()), TableSlot::new(leaf.get()));
-        if row.block < leaf.blocks() && live_version(leaf, row, &slot) {
-            let (mut entries, row) = (EntryMaker::new(leaf, index), slot.get());
-            if entries.entry(row.values()).map_or(Ok(false), |key| is_taken(leaf, index, key))? {
-                let message = format!("duplicate key value violates unique constraint \"{}\"", index.0.name());
-                return Err(Error::new(SqlState::ERRCODE_UNIQUE_VIOLATION, message));
-            }
-        }
-    }
-    Ok(())
-}
-
-pub fn forget_deferred_keys() {
-    DEFERRED.take();
 }
 
 #[pg_guard]

@@ -15,7 +15,6 @@ use std::sync::LazyLock;
 
 use pgrx::pg_sys::{self, TableAmRoutine};
 
-pub use key_checks::{check_deferred_keys, forget_deferred_keys};
 pub use storage::carry_files;
 
 use crate::pg::heap;

@@ -69,11 +69,10 @@ pub(super) fn finish_creating(table: Oid, options: &[TableOption], is_filled: bo
 }
 
 /// Takes away a table's policy, and all that came with it.
-pub fn stop_managing(table: Oid) -> Result<()> {
-    views::remove(table)?;
-    guards::remove(table)?;
+pub fn stop_managing(table: Oid) {
+    views::remove(table);
+    guards::remove(table);
     management::forget(table);
-    Ok(())
 }
 
 /// Puts a relation in order that a statement has changed or dropped.
@@ -108,7 +107,7 @@ pub(super) fn follow_detached(partition: Oid, parent: Oid) -> Result<()> {
     let (Some(inherited), None) = (Policy::governing(parent), Policy::governing(partition)) else { return Ok(()) };
     // A cold leaf keeps its guards, and so need not be validated again.
     if !cold::is_cold_oid(partition) {
-        guards::remove(partition)?;
+        guards::remove(partition);
     }
     for member in class::with_descendants(partition) {
         set_stays_hot(member, false);
@@ -125,13 +124,11 @@ pub(super) fn follow_access_method(table: Oid) -> Result<()> {
         return Ok(());
     };
     match (policy.table == table, cold::is_cold_oid(table)) {
-        (true, true) => management::add_guards(&policy),
+        (true, true) => management::add_guards(&policy)?,
         (true, false) => stop_managing(table),
-        (false, is_cold) => {
-            set_stays_hot(table, !is_cold);
-            Ok(())
-        }
+        (false, is_cold) => set_stays_hot(table, !is_cold),
     }
+    Ok(())
 }
 
 fn set_stays_hot(leaf: Oid, stays_hot: bool) {

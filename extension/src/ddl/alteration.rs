@@ -164,7 +164,7 @@ fn prepare_attaching(parent: Oid, partition: Oid) -> Result<()> {
             let message = format!("\"{}\" now follows the policy of its parent", names::relation(table));
             Error::new(SqlState::ERRCODE_SUCCESSFUL_COMPLETION, message).report_as(PgLogLevel::NOTICE);
         }
-        adoption::stop_managing(table)?;
+        adoption::stop_managing(table);
     }
     guards::copy(parent, partition)
 }

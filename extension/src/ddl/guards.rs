@@ -56,10 +56,9 @@ pub fn add_clamp(table: Oid) -> Result<()> {
 }
 
 /// Drops the constraints and the trigger.
-pub fn remove(table: Oid) -> Result<()> {
+pub fn remove(table: Oid) {
     drop_where(table, |_| true);
     clamping::drop_trigger(table);
-    Ok(())
 }
 
 /// Refuses the values that `ADD COLUMN` has given a leaf's rows, if the column's guard would.

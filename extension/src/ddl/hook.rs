@@ -88,7 +88,7 @@ pub fn after() -> Result<()> {
     match (&followed.statement, events.created, &followed.alteration) {
         (Statement::CreateTable { options, copies, is_filled }, Some(table), _) => {
             if *copies {
-                guards::remove(table)?;
+                guards::remove(table);
             }
             adoption::finish_creating(table, options, *is_filled)?;
         }

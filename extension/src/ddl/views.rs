@@ -56,9 +56,8 @@ pub fn create(table: Oid) -> Result<()> {
     Ok(())
 }
 
-pub fn remove(table: Oid) -> Result<()> {
+pub fn remove(table: Oid) {
     drop_views(table, false);
-    Ok(())
 }
 
 /// Keeps readers out of the views until the transaction ends.

@@ -1,6 +1,6 @@
 //! The settings of a policy: their defaults, and which values are allowed.
 
-use coldfront_archiver::{Kind, Schedule};
+use coldfront_archiver::Schedule;
 use pgrx::pg_sys::Oid;
 use uuid::Uuid;
 
@@ -140,7 +140,7 @@ fn sort_columns(policy: &Policy, wanted: &[String]) -> Result<Vec<i16>> {
                 format!("column \"{name}\" named in sort_by is not a stored column of \"{table}\""),
             )
         })?;
-        if matches!(column.field.kind, Kind::List(_) | Kind::Struct(_)) {
+        if column.field.kind.is_nested() {
             return Err(Error::invalid_parameter(format!(
                 "files of \"{table}\" cannot be sorted by column \"{name}\""
             ))

@@ -4,10 +4,12 @@ mod changes;
 pub mod dump;
 mod functions;
 mod inspection;
+mod locations;
 mod procedures;
 mod status;
 mod storage;
 
+pub use changes::{PolicyChanges, default_policy};
 pub use functions::required;
 pub use procedures::owned_table;
 
@@ -15,8 +17,7 @@ use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, Oid};
 use uuid::Uuid;
 
-pub use changes::{PolicyChanges, default_policy};
-
+use self::locations::{new_directory, warehouse, writable_location};
 use crate::catalog::directory::Directory;
 use crate::catalog::layout::CurrentLayout;
 use crate::catalog::policy::{ExpiringPartition, OutOfRange, Policy, RestoredLeaf, Run};
@@ -25,9 +26,8 @@ use crate::pass::{self, check_archivable};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::lock::lock_relation;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
-use crate::pg::{compat, label, names, record, spi, transaction};
-use crate::stores::ownership::Owner;
-use crate::{ddl, settings, stores, worker};
+use crate::pg::{compat, label, names, record, roles, transaction};
+use crate::{ddl, worker};
 
 /// Refuses anyone but the table's owner. Ask before locking, or anyone could block any table.
 pub fn check_owner(table: Oid) -> Result<()> {
@@ -50,7 +50,7 @@ pub fn register(table: Oid, changes: PolicyChanges) -> Result<()> {
     lock_relation(table, LockMode::ShareUpdateExclusive);
     // A partition that was made cold before its table was registered has had a policy of its own.
     let is_standing_in = |&leaf: &Oid| leaf != table && Policy::find(leaf).is_some_and(|it| it.hot_period.is_none());
-    Tree::of(table).members.into_iter().filter(is_standing_in).try_for_each(ddl::stop_managing)?;
+    Tree::of(table).members.into_iter().filter(is_standing_in).for_each(ddl::stop_managing);
     let policy = record_policy(table, changes)?;
     add_guards(&policy)?;
     ddl::views::create(table)?;
@@ -156,8 +156,8 @@ pub fn forget(table: Oid) {
 /// Undoes `register`, for a table with no cold leaves.
 fn unregister(table: Oid) -> Result<()> {
     lock_relation(table, LockMode::ShareUpdateExclusive);
-    ddl::views::remove(table)?;
-    ddl::guards::remove(table)?;
+    ddl::views::remove(table);
+    ddl::guards::remove(table);
     for leaf in Tree::of(table).leaves {
         if leaf.is_cold {
             return Err(Error::wrong_state(format!(
@@ -175,10 +175,11 @@ fn unregister(table: Oid) -> Result<()> {
 /// Makes the table deal with values that Iceberg has no form for as its policy says. Takes no lock if it already does.
 pub fn add_guards(policy: &Policy) -> Result<()> {
     match policy.out_of_range_values {
-        OutOfRange::Error => ddl::guards::add(policy.table),
-        OutOfRange::Clamp => ddl::guards::add_clamp(policy.table),
+        OutOfRange::Error => ddl::guards::add(policy.table)?,
+        OutOfRange::Clamp => ddl::guards::add_clamp(policy.table)?,
         OutOfRange::Keep => ddl::guards::remove(policy.table),
     }
+    Ok(())
 }
 
 fn check_manageable(table: Relation, tree: &Tree, is_tiered: bool) -> Result<()> {
@@ -205,35 +206,10 @@ fn check_manageable(table: Relation, tree: &Tree, is_tiered: bool) -> Result<()>
     if table.class(|class| class.relpersistence as u8) == pg_sys::RELPERSISTENCE_TEMP {
         return Err(Error::unsupported(format!("temporary table \"{name}\" cannot be archived")));
     }
-    if spi::value::<bool>("SELECT getdatabaseencoding() = 'UTF8'", &[]) != Some(true) {
+    if !roles::database_is_utf8() {
         return Err(Error::unsupported(format!("table \"{name}\" is in a database whose encoding is not UTF8"))
             .detail("Iceberg's strings are UTF-8.")
             .hint("Dump the database and restore it into one with ENCODING 'UTF8'."));
     }
     tree.leaves.iter().try_for_each(|leaf| check_archivable(OpenRelation::open(leaf.oid, LockMode::AccessShare).get()))
-}
-
-/// A directory of its own for a table, which we have written to.
-fn new_directory(chosen: Option<&str>) -> Result<Directory> {
-    chosen.map(stores::check_may_choose).transpose()?;
-    let id = Uuid::new_v4();
-    let location = match chosen.map_or_else(warehouse, |url| Ok(url.to_owned())) {
-        // A dump must restore whole on any server. Its rows stay in the deltas until there is a warehouse.
-        Err(_) if label::is_restoring_dump() => String::new(),
-        base => writable_location(&base?, id)?,
-    };
-    Ok(Directory { id, location, owner: Owner::this_server(), swept_at: None })
-}
-
-fn warehouse() -> Result<String> {
-    settings::warehouse().ok_or_else(|| {
-        Error::wrong_state("coldfront.warehouse is not set")
-            .hint("Run ALTER SYSTEM SET coldfront.warehouse = 's3://bucket/prefix' or 'file:///directory', then SELECT pg_reload_conf().")
-    })
-}
-
-fn writable_location(base: &str, id: Uuid) -> Result<String> {
-    let store = stores::open(&storage::location_under(base, id)?)?;
-    store.check_writable()?;
-    Ok(store.url().to_owned())
 }

@@ -6,6 +6,7 @@ use pgrx::pg_sys::Oid;
 use uuid::Uuid;
 
 use super::check_owner;
+use super::locations::location_under;
 use crate::catalog::directory::{Directory, Publication};
 use crate::catalog::policy::Policy;
 use crate::catalog::storage::{BlockDigests, FileEntry};
@@ -63,12 +64,6 @@ pub fn relocate(policy: &Policy, url: &str) -> Result<()> {
     let hint = format!("Copy all of \"{}\" to \"{}\", and try again.", directory.location, target.url());
     target.check_writable()?;
     move_to(directory, &target).map_err(|error| error.hint(hint))
-}
-
-/// A directory is always named by its id, so no two tables can share one.
-pub fn location_under(url: &str, id: Uuid) -> Result<String> {
-    let (url, name) = (Store::normalize(url)?, format!("/{id}"));
-    Ok(if url.ends_with(&name) { url } else { url + &name })
 }
 
 /// Waits until no pass and no load is at work on the directory, and keeps them out until the transaction ends.

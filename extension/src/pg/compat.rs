@@ -19,6 +19,11 @@ pub unsafe fn attribute(columns: pg_sys::TupleDesc, index: usize) -> *mut pg_sys
     }
 }
 
+unsafe extern "C" {
+    #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
+    pub fn pqsignal(signal: i32, handler: unsafe extern "C" fn(i32));
+}
+
 pub fn owns_relation(relation: Oid, role: Oid) -> bool {
     // SAFETY: a catalog lookup.
     unsafe {

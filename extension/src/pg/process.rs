@@ -1,18 +1,28 @@
-//! What a background worker needs of its process.
+//! This process, as the postmaster, a backend or a background worker.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use pgrx::pg_sys::{self, Oid};
 
+use super::compat::pqsignal;
 use super::names::c_text;
 use super::relation::{LockMode, OpenRelation};
 
+/// Whether the postmaster is loading `shared_preload_libraries`.
+pub fn is_preloading() -> bool {
+    // SAFETY: a flag that only this thread sets.
+    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
+}
+
+/// Makes it an error to set anything under this prefix that has not been defined.
+pub fn reserve_settings(prefix: &CStr) {
+    // SAFETY: the string is valid, and is copied.
+    unsafe { pg_sys::MarkGUCPrefixReserved(prefix.as_ptr()) };
+}
+
 /// Connects to a database, or with `None` to the shared catalogs alone, and starts taking signals as a backend does.
 pub fn start_worker(database: Option<Oid>) {
-    type Handler = unsafe extern "C" fn(c_int);
     unsafe extern "C" {
-        #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
-        fn pqsignal(signal: c_int, handler: Handler);
         fn die(signal: c_int);
         fn SignalHandlerForConfigReload(signal: c_int);
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use coldfront_archiver::{Cache, Credentials, Store, StoreOptions};
 
 use crate::pg::error::{Error, Result, SqlState};
-use crate::pg::{spi, user_mapping};
+use crate::pg::{roles, transaction, user_mapping};
 use crate::settings;
 
 /// Base backups, `pg_rewind` and `pg_checksums` skip names that begin with `pgsql_tmp`, and a restart leaves this one.
@@ -58,12 +58,7 @@ pub fn check_may_choose(url: &str) -> Result<()> {
     let url = Store::normalize(url)?;
     let needed: &[&str] =
         if url.starts_with("file:") { &["lake_write", "pg_write_server_files"] } else { &["lake_write"] };
-    let has_role = |role: &&str| {
-        let sql = "SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND rolsuper
-                                                          OR rolname = $1 AND pg_has_role(oid, 'USAGE'))";
-        spi::value(sql, &[role]) == Some(true)
-    };
-    match needed.iter().find(|role| !has_role(role)) {
+    match needed.iter().find(|role| !roles::has_privileges_of(transaction::current_user(), role)) {
         None => Ok(()),
         Some(role) => Err(Error::new(
             SqlState::ERRCODE_INSUFFICIENT_PRIVILEGE,

@@ -58,7 +58,7 @@ fn endpoint_url(endpoint: Option<&str>, use_ssl: Option<bool>) -> Option<String>
 }
 
 #[pg_extern]
-#[allow(clippy::too_many_arguments, reason = "they are named in SQL")]
+#[expect(clippy::too_many_arguments, reason = "the SQL interface")]
 fn set_storage_secret(
     key_id: Option<&str>,
     secret: Option<&str>,

@@ -10,6 +10,7 @@ mod contention;
 mod deletion_run;
 pub mod export;
 pub mod index_build;
+pub mod index_entry;
 pub mod load;
 pub mod unique;
 
