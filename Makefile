@@ -8,7 +8,8 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: package test-package test-engines check build setup python stores install stage lint test e2e demo psql bench upstream-tests compare-upstream soak
+.PHONY: build setup python stores pgvector install package stage check lint test e2e test-package test-engines sample
+.PHONY: demo psql bench upstream-tests compare-upstream soak
 
 ENV := . scripts/env.sh &&
 # One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
@@ -25,6 +26,9 @@ python:
 
 stores:
 	@scripts/setup.sh stores
+
+pgvector: stage
+	@scripts/setup.sh pgvector
 
 install: build
 	@scripts/install.sh
@@ -46,10 +50,10 @@ lint: setup python
 	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff check --no-cache
 	@$(ENV) "$$COLDFRONT_PYTHON" -m mypy --cache-dir "$$COLDFRONT_CACHE/mypy"
 
-test: stage python stores
+test: pgvector python stores
 	@$(ENV) LD_LIBRARY_PATH="$$DUCKDB_LIB_DIR" cargo test $(CARGO_FLAGS) --no-fail-fast
 
-e2e: stage python stores
+e2e: pgvector python stores
 	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(T)
 
 test-package: package
@@ -58,6 +62,10 @@ test-package: package
 test-engines: stage python
 	@scripts/setup.sh engines
 	@$(ENV) cargo test $(CARGO_FLAGS) --test engines -- $(T)
+
+# Stores a table in this release's format, for later releases to be tested on.
+sample:
+	@KEEP_SAMPLE=1 $(MAKE) --no-print-directory e2e T=a_new_sample
 
 demo: stage python
 	@scripts/demo.sh run

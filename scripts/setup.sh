@@ -5,6 +5,7 @@
 #   setup.sh upstream   PostgreSQL's source from Debian, built with assertions, and pgvector for it
 #   setup.sh python     the independent Iceberg and Parquet readers, and the Python linters
 #   setup.sh engines    Daft, Ray and chDB
+#   setup.sh pgvector   pgvector's source from Debian, built for the staged server if that has none new enough
 #   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests, and node-postgres
 
 . "$(dirname "$0")/common.sh"
@@ -141,6 +142,21 @@ build_upstream() {
 The build failed. On Debian it needs pkg-config, libicu-dev, liblz4-dev, libxml2-dev and zlib1g-dev, and from 17 on bison and flex."
 }
 
+# The tests need 0.7, for halfvec. conda-forge has none so new for PostgreSQL 15, and Debian 12 has none at all.
+pgvector_in_stage() {
+    local staged=$COLDFRONT_STAGE/bin/pg_config source=$COLDFRONT_CACHE/pgvector-source build
+    grep -qs halfvec "$("$staged" --sharedir)"/extension/vector--*.sql && return
+    once "$source" debian_source "$source" pgvector "$EXTENSIONS_RELEASE"
+    echo "Building pgvector"
+    build=$COLDFRONT_STAGE/pgvector
+    rm -rf "$build"
+    cp -r "$source" "$build"
+    # The compiler that built the server may not be on this machine.
+    env -u MAKEFLAGS -u MAKELEVEL make -C "$build" -j"$(nproc)" PG_CONFIG="$staged" CC=cc with_llvm=no \
+        INSTALL=install MKDIR_P='mkdir -p' install >"$build/log" 2>&1 ||
+        fail "$(tail -n 5 "$build/log")"
+}
+
 need flock "It comes with util-linux."
 mkdir -p "$COLDFRONT_CACHE"
 exec 9>"$COLDFRONT_CACHE/setup-${1:-}.lock"
@@ -156,6 +172,7 @@ case ${1:-} in
         forget_other_checkout
         ;;
     python | engines) python_packages "$1" ;;
+    pgvector) pgvector_in_stage ;;
     stores)
         conda_prefix seaweedfs seaweedfs=4.18
         npm_prefix azurite azurite@3.37.0
@@ -166,5 +183,5 @@ case ${1:-} in
         once "$UPSTREAM_SOURCE/pgvector" debian_source "$UPSTREAM_SOURCE/pgvector" pgvector "$EXTENSIONS_RELEASE"
         once "$UPSTREAM_PREFIX" build_upstream "$UPSTREAM_PREFIX"
         ;;
-    *) fail "usage: $0 build|python|engines|stores|upstream" ;;
+    *) fail "usage: $0 build|python|engines|pgvector|stores|upstream" ;;
 esac

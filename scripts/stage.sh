@@ -16,7 +16,7 @@ clone_conda_prefix() {
 # Other builds find their files relative to their programs.
 copy_installation() {
     local directory copy
-    for directory in $(pg_config --bindir --pkglibdir --sharedir); do
+    for directory in $(pg_config --bindir --pkglibdir --sharedir --includedir-server); do
         copy=$COLDFRONT_STAGE/root$directory
         mkdir -p "$copy"
         cp -alf "$directory/." "$copy" 2>/dev/null || cp -a --remove-destination "$directory/." "$copy"

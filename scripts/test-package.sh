@@ -42,7 +42,7 @@ install_tarball() {
 install_deb() {
     cp "dist/postgresql-$pg_major-coldfront_$(extension_version)_$(dpkg --print-architecture).deb" "$scratch/package.deb"
     hide_build
-    dpkg --install "$scratch/package.deb"
+    dpkg --no-triggers --install "$scratch/package.deb"
     test -s "/usr/share/doc/postgresql-$pg_major-coldfront/LICENSE.duckdb"
 }
 

@@ -1,5 +1,7 @@
 //! A library meets SQL, a catalog or files of another version.
 
+mod samples;
+
 use std::fs;
 
 use crate::fixtures::cold_parcel;
