@@ -14,6 +14,12 @@ pub const PAGE_ROWS: u64 = 4096;
 /// Files are read, verified and cached in blocks of at most this size.
 pub const BLOCK_BYTES: u64 = 64 * 1024;
 
+/// Raise it when an older release would misread a new file.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// The key in a file's footer for its format's version.
+pub(crate) const FORMAT_KEY: &str = "coldfront.format";
+
 /// The key in a file's footer under which its fields are listed, as JSON.
 pub(crate) const FIELDS_KEY: &str = "coldfront.fields";
 

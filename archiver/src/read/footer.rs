@@ -16,7 +16,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 
 use super::blocks::Fetched;
 use super::page_index::PageIndex;
-use crate::data_file::{DataFile, FIELDS_KEY, page_index_ranges};
+use crate::data_file::{DataFile, FIELDS_KEY, FORMAT_KEY, FORMAT_VERSION, page_index_ranges};
 use crate::filter::Filter;
 use crate::members::{MEMBERS_KEY, StoredMembers};
 use crate::schema::{Field, FieldId};
@@ -54,6 +54,11 @@ pub(super) struct Chunk {
     pages: OnceLock<Vec<(Range<u64>, ColumnStatistics)>>,
 }
 
+/// The one reason not to read a footer that is no damage.
+#[derive(Debug, thiserror::Error)]
+#[error("has format {0}, which is newer than this library's format {FORMAT_VERSION}")]
+pub(super) struct NewerFormat(u32);
+
 impl Footer {
     pub fn parse(tail: &Bytes, file: &DataFile) -> Result<Self, Box<dyn std::error::Error>> {
         let mut reader = ParquetMetaDataReader::new();
@@ -65,6 +70,10 @@ impl Footer {
             let value = entries.find(|entry| entry.key == key).and_then(|entry| entry.value.as_deref());
             value.ok_or_else(|| format!("its footer lacks {key}"))
         };
+        let version = listed(FORMAT_KEY)?.parse()?;
+        if version > FORMAT_VERSION {
+            return Err(NewerFormat(version).into());
+        }
         let fields: Vec<Field> = serde_json::from_str(listed(FIELDS_KEY)?)?;
         let members = serde_json::from_str(listed(MEMBERS_KEY)?)?;
 

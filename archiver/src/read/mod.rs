@@ -19,7 +19,7 @@ use footer::Footer;
 pub use output::Wanted;
 
 use crate::data_file::DataFile;
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::filter::{Comparison, Filter, Scalar};
 use crate::schema::{FieldId, ROW_ID_FIELD, RowId};
 use crate::statistics::ColumnStatistics;
@@ -179,7 +179,14 @@ impl ParquetFile {
 
     fn receive_footer(&self, request: Request, counters: &ReadCounters) -> Result<&Footer> {
         let tail = self.blocks.receive(request, counters)?.slice(self.footer_range())?;
-        let footer = Footer::parse(&tail, &self.file).map_err(|reason| self.damaged(reason))?;
+        let footer = Footer::parse(&tail, &self.file).map_err(|reason| match self.damaged(&reason) {
+            Error::Damaged { url, .. } if reason.is::<footer::NewerFormat>() => Error::File {
+                fault: Fault::Unsupported,
+                message: format!("file \"{url}\" {reason}"),
+                hint: Some("Install the release of ColdFront that wrote it, or a later one.".into()),
+            },
+            damaged => damaged,
+        })?;
         Ok(self.footer.get_or_init(|| footer))
     }
 

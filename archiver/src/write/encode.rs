@@ -17,7 +17,7 @@ use super::encoding::{Role, choose_properties};
 use super::members::MemberColumns;
 use super::rows::Held;
 use crate::arrays::count_nans;
-use crate::data_file::FIELDS_KEY;
+use crate::data_file::{FIELDS_KEY, FORMAT_KEY, FORMAT_VERSION};
 use crate::error::Result;
 use crate::members::MEMBERS_KEY;
 use crate::schema::{Field, Kind, ROW_ID_FIELD, SKETCH_FIELDS};
@@ -71,6 +71,7 @@ impl Encoder {
     /// What a reader needs to know of the file, for its footer.
     pub fn description(&self) -> Vec<KeyValue> {
         let entries = [
+            (FORMAT_KEY, serde_json::to_string(&FORMAT_VERSION)),
             (FIELDS_KEY, serde_json::to_string(&self.fields)),
             (MEMBERS_KEY, serde_json::to_string(&self.members.stored)),
         ];

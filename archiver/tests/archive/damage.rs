@@ -62,3 +62,20 @@ fn a_record_that_does_not_fit_its_file_is_an_error() {
     let statistics = written.file.statistics.to_bytes();
     assert!((0..statistics.len()).all(|length| FileStatistics::from_bytes(&statistics[..length]).is_err()));
 }
+
+#[test]
+fn a_file_of_a_newer_format_is_refused() {
+    let (lake, fields) = (Lake::new(), key_and_text());
+    let written = lake.export_one_file(&lake.options(&fields), &rows_with_keys(0..100));
+    let path = lake.on_disk(&written.file.path);
+    // In Thrift, a key is followed by the header and the length of its value.
+    let (mut bytes, version_1) = (fs::read(&path).unwrap(), b"coldfront.format\x18\x011");
+    let start = bytes.windows(version_1.len()).position(|window| window == version_1).unwrap();
+    bytes[start + version_1.len() - 1] = b'2';
+    fs::write(&path, &bytes).unwrap();
+
+    let block_digests = [&written.file.bytes.to_le_bytes()[..], blake3::hash(&bytes).as_bytes()].concat();
+    let error = lake.batches(&WrittenFile { block_digests, ..written.clone() }, &fields, &Arc::default()).unwrap_err();
+    assert!(matches!(error, Error::File { fault: Fault::Unsupported, .. }), "{error}");
+    assert!(error.to_string().contains(&format!("{}\" has format 2, which is newer", written.file.path)), "{error}");
+}
