@@ -10,6 +10,7 @@ mod digests;
 mod error;
 mod filter;
 pub mod formats;
+mod keys;
 mod members;
 mod publish;
 mod read;
@@ -26,6 +27,7 @@ pub use batch::Batch;
 pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
 pub use error::{Error, Fault, Result};
 pub use filter::{Comparison, Filter, Scalar};
+pub use keys::{KeyTable, KeyTableSource};
 pub use members::Member;
 pub use publish::{
     Publication, PublishedContents, PublishedFile, TableState, expire_snapshots, inspect_publication, publish,

@@ -14,8 +14,10 @@ mod lookups;
 mod measure;
 mod peer;
 mod scale;
+mod shapes;
 mod stores;
 mod targets;
+mod tpch;
 mod types;
 mod writes;
 
@@ -45,6 +47,8 @@ const ON_THE_EVENT_LOG: &[Named<fn(&Twin)>] = &[
 ];
 
 const ON_THEIR_OWN: &[Named<fn()>] = &[
+    ("tpch", || tpch::run(plain_database(), variable("SCALE", 1.0))),
+    ("shapes", || shapes::run(filled(plain_database(), "shapes.sql", variable("SHAPE_ROWS", 3_000_000)))),
     ("stores", || stores::run(&event_log(Database::private(&SETTINGS)), rows_per_month())),
     ("partitions", scale::many_partitions),
     ("large", || scale::large_partition(variable("GIGABYTES", 10))),
@@ -66,7 +70,7 @@ fn main() {
     let timed = |name: &str, run: &dyn Fn()| eprintln!("({name} took {:.0} s)", seconds(run));
 
     if ON_THE_EVENT_LOG.iter().any(|(name, _)| is_chosen(name)) {
-        let plain = event_log(Database::private(&SETTINGS).sibling("plain", ""));
+        let plain = event_log(plain_database());
         print_conditions(&plain);
         let twin = Twin::copied_from(plain);
         for (name, run) in ON_THE_EVENT_LOG.iter().filter(|(name, _)| *name == "archive" || is_chosen(name)) {
@@ -86,11 +90,19 @@ fn print_conditions(db: &Database) {
     println!("| {model} | {cores} | {server} | {duckdb} | {} | {rows} |", 12 * rows);
 }
 
-/// Fills a database. The script goes by standard input, since the server's user may not be able to read the checkout.
+/// On a server of its own, and without the extension.
+fn plain_database() -> Database {
+    Database::private(&SETTINGS).sibling("plain", "")
+}
+
 fn event_log(db: Database) -> Database {
-    let script = std::fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/workload/events.sql")).unwrap();
-    let variables =
-        ["ON_ERROR_STOP=1".into(), format!("rows={}", rows_per_month()), format!("seed={}", variable("SEED", 1))];
+    filled(db, "events.sql", rows_per_month())
+}
+
+/// The script goes by standard input, since the server's user may not be able to read the checkout.
+fn filled(db: Database, script: &str, rows: u64) -> Database {
+    let script = std::fs::File::open(format!("{}/workload/{script}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let variables = ["ON_ERROR_STOP=1".into(), format!("rows={rows}"), format!("seed={}", variable("SEED", 1))];
     let mut psql = db.server().program("psql");
     succeed(psql.args(variables.map(|pair| format!("--set={pair}"))).args(["-X", &db.address.database]).stdin(script));
     db.run("CHECKPOINT");

@@ -30,8 +30,9 @@ pub fn many_partitions() {
         ("One day", "SELECT * FROM readings WHERE day = '2017-03-04'"),
         ("An aggregate of all", "SELECT sensor, max(value) FROM readings GROUP BY 1"),
     ] {
-        let [plain, cold] = [&twin.plain, &twin.tiered].map(|db| timing(db, query, "Planning Time"));
-        let [plain_run, cold_run] = [&twin.plain, &twin.tiered].map(|db| timing(db, query, "Execution Time"));
+        let [plain, cold] = [&twin.plain, &twin.tiered].map(|db| timing(db, "SUMMARY", query, "Planning Time"));
+        let [plain_run, cold_run] =
+            [&twin.plain, &twin.tiered].map(|db| timing(db, "ANALYZE, TIMING OFF", query, "Execution Time"));
         println!("| {name} | {plain:.3} | {cold:.3} | {:.2} | {plain_run:.2} | {cold_run:.2} |", cold / plain);
         worst = worst.max(cold / plain);
     }
@@ -47,9 +48,9 @@ pub fn many_partitions() {
 }
 
 /// In milliseconds.
-fn timing(db: &Client, query: &str, name: &str) -> f64 {
+fn timing(db: &Client, options: &str, query: &str, name: &str) -> f64 {
     best_of(15, |_| {
-        let explained = db.value(&format!("EXPLAIN (ANALYZE, TIMING OFF, COSTS OFF, FORMAT JSON) {query}"));
+        let explained = db.value(&format!("EXPLAIN ({options}, COSTS OFF, FORMAT JSON) {query}"));
         serde_json::from_str::<serde_json::Value>(&explained).unwrap()[0][name].as_f64().unwrap()
     })
 }

@@ -13,6 +13,7 @@ mod outcome;
 pub mod proxy;
 mod readers;
 mod server;
+pub mod tpch;
 mod twin;
 mod wire;
 

@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use coldfront_archiver::RowId;
 use pgrx::pg_sys::{BlockNumber, OffsetNumber};
 use roaring::RoaringTreemap;
 
@@ -15,7 +16,7 @@ use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::tid::Tid;
-use crate::pg::{heap, predicate};
+use crate::pg::{heap, predicate, statistics};
 
 pub fn file_blocks(storage: &Storage) -> BlockNumber {
     storage.next_row_id.div_ceil(storage.rows_per_page as u64).min(i32::MAX as u64) as BlockNumber
@@ -31,6 +32,7 @@ pub struct Sampler<'a> {
     offset: OffsetNumber,
     last_offset: OffsetNumber,
     deleted: RoaringTreemap,
+    share_shown: Option<f64>,
 }
 
 impl<'a> Sampler<'a> {
@@ -47,6 +49,7 @@ impl<'a> Sampler<'a> {
             offset: 0,
             last_offset: 0,
             deleted: RoaringTreemap::new(),
+            share_shown: None,
         })
     }
 
@@ -86,26 +89,52 @@ impl<'a> Sampler<'a> {
 
     /// Stores the row at this offset of the current block, if the snapshot sees one there.
     pub fn fetch(&self, offset: OffsetNumber, slot: Slot) -> Result<bool> {
-        let block = self.block.expect("a block was entered");
-        let Some(list) = self.list.as_ref().filter(|_| block < self.file_blocks) else {
-            return Ok(heap::fetch(self.leaf, Tid { block: block - self.file_blocks, offset }, self.snapshot, slot));
+        let Some((list, row)) = self.file_row(offset) else {
+            let block = self.block.expect("a block was entered") - self.file_blocks;
+            return Ok(heap::fetch(self.leaf, Tid { block, offset }, self.snapshot, slot));
         };
-        let row = u64::from(block) * u64::from(self.last_offset) + u64::from(offset) - 1;
-        let is_visible =
-            !self.deleted.contains(row) && list.file_of(row).is_some_and(|file| file.is_visible(self.snapshot));
         let store = |values: crate::pg::slot::Values| slot.store_tuple(values, self.leaf.oid(), cold::tid_of(row));
-        Ok(is_visible && cold::with_row(self.leaf, list, row, store)?.is_some())
+        Ok(self.sees(list, row) && cold::with_row(self.leaf, list, row, store)?.is_some())
     }
 
-    /// Stores the current block's next visible row.
-    pub fn fetch_next(&mut self, slot: Slot) -> Result<bool> {
+    /// `None` in a block of the delta.
+    fn file_row(&self, offset: OffsetNumber) -> Option<(&LeafFiles, RowId)> {
+        let (list, block) = self.list.as_deref().zip(self.block.filter(|&block| block < self.file_blocks))?;
+        Some((list, u64::from(block) * u64::from(self.last_offset) + u64::from(offset) - 1))
+    }
+
+    fn sees(&self, list: &LeafFiles, row: RowId) -> bool {
+        !self.deleted.contains(row) && list.file_of(row).is_some_and(|file| file.is_visible(self.snapshot))
+    }
+
+    /// Stores the next row of the current block that ANALYZE is to choose among, and counts all that it passes.
+    pub fn fetch_next(&mut self, slot: Slot, live_rows: &mut f64) -> Result<bool> {
+        let share = *self.share_shown.get_or_insert_with(|| share_shown(self.leaf, self.list.as_deref()));
         while self.offset < self.last_offset {
             self.offset += 1;
-            if self.fetch(self.offset, slot)? {
+            let is_shown = statistics::random_fraction() < share;
+            let is_live = match self.file_row(self.offset) {
+                Some((list, row)) if !is_shown => self.sees(list, row) && cold::is_stored(list, row)?,
+                _ => self.fetch(self.offset, slot)?,
+            };
+            *live_rows += f64::from(u8::from(is_live));
+            if is_live && is_shown {
                 return Ok(true);
             }
         }
         slot.clear();
         Ok(false)
     }
+}
+
+/// ANALYZE keeps about one row for each block that it reads, and decoding a row is dear. So it is shown a random part of
+/// them, large enough to fill its sample.
+fn share_shown(leaf: Relation, list: Option<&LeafFiles>) -> f64 {
+    const MARGIN: f64 = 2.0;
+    const FEW_ROWS: u64 = 20_000;
+    let Some(storage) = list.map(|list| &list.storage).filter(|storage| storage.file_rows > FEW_ROWS) else {
+        return 1.0;
+    };
+    let (wanted, blocks) = (statistics::rows_to_sample(leaf.oid()), f64::from(file_blocks(storage)));
+    MARGIN * wanted / (storage.file_rows as f64 * (wanted / blocks).min(1.0)).max(1.0)
 }

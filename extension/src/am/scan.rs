@@ -191,9 +191,7 @@ pub unsafe extern "C-unwind" fn analyze_next_tuple(
 ) -> bool {
     // SAFETY: all are valid for this call.
     let (sampler, live_rows, slot) = unsafe { (Scan::sampler(scan), &mut *live_rows, Slot::from_raw(slot)) };
-    let found = sampler.fetch_next(slot).or_raise();
-    *live_rows += f64::from(u8::from(found));
-    found
+    sampler.fetch_next(slot, live_rows).or_raise()
 }
 
 #[pg_guard]

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, BlockNumber, ForkNumber, Oid, TransactionId};
 use super::as_heap::as_heap;
 use super::sampling::file_blocks;
 use crate::catalog::storage::Storage;
-use crate::cold::LeafFiles;
+use crate::cold::{LeafFiles, Outline};
 use crate::pg::error::{OrRaise, Result};
 use crate::pg::heap::call_heap;
 use crate::pg::relation::Relation;
@@ -87,9 +87,6 @@ pub unsafe extern "C-unwind" fn size(leaf: pg_sys::Relation, fork: ForkNumber::T
     bytes + storage.map_or(0, |storage| u64::from(file_blocks(&storage)) * u64::from(pg_sys::BLCKSZ))
 }
 
-/// The rows in a leaf's files, and how many of them a heap page would hold.
-type FileSize = Option<(f64, f64)>;
-
 /// `pg_class` is no guide, since VACUUM counts only the delta. The pages are those that a heap would need.
 #[pg_guard]
 pub unsafe extern "C-unwind" fn estimate_size(
@@ -101,13 +98,7 @@ pub unsafe extern "C-unwind" fn estimate_size(
 ) {
     // SAFETY: as above.
     unsafe {
-        // The cache entry frees this when it is invalidated, as it is by each change to the files.
-        if (*leaf).rd_amcache.is_null() {
-            let size = Storage::find(Relation::from_raw(leaf)).map(|it| (it.file_rows as f64, it.rows_per_page.into()));
-            (*leaf).rd_amcache = pg_sys::MemoryContextAlloc(pg_sys::CacheMemoryContext, size_of::<FileSize>());
-            (*leaf).rd_amcache.cast::<FileSize>().write(size);
-        }
-        let Some((file_rows, density)) = (*leaf).rd_amcache.cast::<FileSize>().read() else {
+        let Some(Outline { file_rows, rows_per_page: density, .. }) = Outline::of(Relation::from_raw(leaf)) else {
             return call_heap!(relation_estimate_size(leaf, widths, pages, rows, all_visible));
         };
         *rows = file_rows + f64::from(Relation::from_raw(leaf).blocks()) * density;

@@ -5,13 +5,13 @@
 
 use std::rc::Rc;
 
-use coldfront_archiver::{Comparison, FieldId, Filter};
-use pgrx::pg_sys::{Datum, Oid};
+use coldfront_archiver::{Comparison, FieldId, Filter, Scalar};
+use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::files::ColdFile;
 use crate::pg::error::Result;
-use crate::pg::expression;
 use crate::pg::relation::Column;
+use crate::pg::{datum, expression};
 use crate::types::{Order, StoredType, TypeOptions};
 
 /// In the order of B-tree's strategy numbers.
@@ -19,8 +19,10 @@ const COMPARISONS: [Comparison; 5] = [Comparison::Lt, Comparison::Le, Comparison
 
 /// A column, or the elements of its arrays.
 pub struct TestedColumn {
-    number: i16,
+    pub number: i16,
     stored: StoredType,
+    /// For `char(n)`, the number of characters that every value is padded to.
+    padded_to: Option<usize>,
     /// The operator family whose order the files' statistics follow.
     pub family: Oid,
 }
@@ -28,7 +30,14 @@ pub struct TestedColumn {
 impl TestedColumn {
     pub fn new(column: &Column) -> Result<Rc<Self>> {
         let stored = StoredType::of(column.type_oid, column.typmod, &TypeOptions::default())?;
-        Ok(Rc::new(Self { number: column.number, stored, family: expression::default_order(column.type_oid) }))
+        let length = usize::try_from(column.typmod - pg_sys::VARHDRSZ as i32).ok();
+        let padded_to = length.filter(|_| column.type_oid == pg_sys::BPCHAROID);
+        Ok(Rc::new(Self {
+            number: column.number,
+            stored,
+            padded_to,
+            family: expression::default_order(column.type_oid),
+        }))
     }
 
     /// `None` unless the column holds arrays.
@@ -38,6 +47,7 @@ impl TestedColumn {
             number: column.number,
             family: expression::default_order(stored.type_oid()),
             stored,
+            padded_to: None,
         };
         Ok(element.map(tested).map(Rc::new))
     }
@@ -54,8 +64,17 @@ impl TestedColumn {
             Order::Same => true,
             Order::Bytes if comparison == Comparison::Eq => expression::equates_bytes(collation),
             Order::Bytes => expression::orders_bytes(collation),
-            Order::None => false,
+            Order::None => {
+                self.padded_to.is_some() && comparison == Comparison::Eq && expression::equates_bytes(collation)
+            }
         }
+    }
+
+    /// The operand in the form of a file that holds the column as `stored`.
+    fn scalar(&self, stored: &StoredType, operand: &Operand) -> Option<Scalar> {
+        let Some(length) = self.padded_to else { return stored.scalar(operand.value, operand.type_oid) };
+        let text = str::from_utf8(datum::payload(operand.value)).ok()?.trim_end_matches(' ');
+        Some(Scalar::Bytes([text, &" ".repeat(length.saturating_sub(text.chars().count()))].concat().into()))
     }
 }
 
@@ -99,19 +118,17 @@ impl Condition {
         let comparable =
             |column: &TestedColumn| held(column.number).filter(|(_, stored)| stored.compares_like(&column.stored));
         let each = |conditions: &[Self]| conditions.iter().map(|condition| condition.filter_with(held)).collect();
-        let scalars = |stored: &StoredType, operands: &[Operand]| {
-            operands.iter().map(|operand| stored.scalar(operand.value, operand.type_oid)).collect::<Option<_>>()
+        let scalars = |column: &TestedColumn, stored: &StoredType, operands: &[Operand]| {
+            operands.iter().map(|operand| column.scalar(stored, operand)).collect::<Option<_>>()
         };
         let filter = match self {
-            Self::Compare(column, comparison, operand) => comparable(column).and_then(|(field, stored)| {
-                Some(Filter::Compare(field, *comparison, stored.scalar(operand.value, operand.type_oid)?))
-            }),
-            Self::In(column, operands) => {
-                comparable(column).and_then(|(field, stored)| Some(Filter::In(field, scalars(stored, operands)?)))
-            }
+            Self::Compare(column, comparison, operand) => comparable(column)
+                .and_then(|(field, stored)| Some(Filter::Compare(field, *comparison, column.scalar(stored, operand)?))),
+            Self::In(column, operands) => comparable(column)
+                .and_then(|(field, stored)| Some(Filter::In(field, scalars(column, stored, operands)?))),
             Self::Has(column, operands) => held(column.number).and_then(|(field, stored)| {
                 let element = stored.element().filter(|element| element.compares_like(&column.stored))?;
-                Some(Filter::Has(field, scalars(element, operands)?))
+                Some(Filter::Has(field, scalars(column, element, operands)?))
             }),
             Self::Member { number, keys, among } => {
                 held(*number).map(|(field, _)| Filter::Member(field, keys.clone(), among.clone()))

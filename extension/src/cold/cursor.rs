@@ -13,8 +13,9 @@ use roaring::RoaringTreemap;
 use super::condition::Condition;
 use super::decoder::RowDecoder;
 use super::files::{ColdFile, LeafFiles};
-use super::nearest::{Nearest, Rounds};
-use super::pages::{pages_of, read_page};
+use super::keyed::Lookups;
+use super::pages::{pages_of, read_page, read_rows};
+use super::ranking::{Rounds, Search};
 use crate::catalog::marks::Marks;
 use crate::pg::error::{Result, check_for_interrupts};
 use crate::pg::memory::Scratch;
@@ -25,6 +26,10 @@ use crate::pg::snapshot::Snapshot;
 
 /// A selection this small is a lookup, and goes through the page cache. Anything larger is streamed.
 const LOOKUP_ROWS: u64 = 8 * PAGE_ROWS;
+/// So many rows of a key table are passed on without asking whether the other conditions would find fewer.
+const FEW_ROWS: usize = 64;
+/// Testing a row in the executor takes as long as filtering this many in their page.
+const ROWS_FILTERED_PER_ROW_TESTED: usize = 8;
 /// How many row ids a parallel worker claims at a time.
 const CLAIM_ROWS: u64 = 32 * PAGE_ROWS;
 /// How many row groups are fetched from an object store while an earlier one is read.
@@ -48,7 +53,7 @@ pub struct FileCursor<'a> {
     stream: Option<Batches>,
     /// Later pieces of the segment, by index, whose bytes have been asked for.
     ahead: HashMap<usize, Batches>,
-    search: Option<Rc<Nearest>>,
+    search: Option<Rc<Search>>,
     rounds: Option<Rounds>,
     batch: isize,
     rows: Vec<u32>,
@@ -56,6 +61,10 @@ pub struct FileCursor<'a> {
     row_ids: ScalarBuffer<RowId>,
     /// With the index of the file that it was made for.
     decoder: Option<(usize, RowDecoder)>,
+    /// By file.
+    lookups: Vec<Lookups>,
+    /// The file whose key table the decoder is bound to.
+    bound_table: Option<usize>,
     memory: Scratch,
 }
 
@@ -69,8 +78,10 @@ struct Segment {
 enum Piece {
     Page(Range<u64>),
     RowGroup(Vec<Range<u64>>),
-    /// Those rows of a row group that a search does not rule out.
+    /// Those rows of a row group or of a page that a search does not rule out.
     Searched(Vec<Range<u64>>),
+    /// Rows of the file's key table.
+    Keyed(Vec<u32>),
 }
 
 impl Segment {
@@ -108,6 +119,8 @@ impl<'a> FileCursor<'a> {
             leaf,
             columns,
             wanted,
+            lookups: list.files.iter().map(|_| Lookups::Direct(0)).collect(),
+            bound_table: None,
             list,
             snapshot,
             condition: Condition::TRUE,
@@ -138,8 +151,15 @@ impl<'a> FileCursor<'a> {
     }
 
     /// Leaves out the rows that the search rules out. The others come in no order, and only forwards.
-    pub fn search(&mut self, search: Option<Rc<Nearest>>) {
+    pub fn search(&mut self, search: Option<Rc<Search>>) {
         self.search = search;
+        if self.runs_backwards() {
+            self.file = self.list.files.len() as isize;
+        }
+    }
+
+    fn runs_backwards(&self) -> bool {
+        self.search.as_ref().is_some_and(|search| search.runs_backwards())
     }
 
     /// Goes back to before the first row.
@@ -163,7 +183,9 @@ impl<'a> FileCursor<'a> {
         let index = self.rows[self.row as usize] as usize;
         let (_, decoder) = self.decoder.as_mut().expect("a batch is bound");
         self.memory.reset();
-        Ok(Some((self.row_ids[index], self.memory.run(|| decoder.decode(index))?)))
+        let table = self.bound_table.and_then(|file| self.lookups[file].table());
+        let id = table.map_or_else(|| self.row_ids[index], |table| table.row_id(index));
+        Ok(Some((id, self.memory.run(|| decoder.decode(index))?)))
     }
 
     fn next_batch(&mut self, forward: bool) -> Result<bool> {
@@ -196,13 +218,17 @@ impl<'a> FileCursor<'a> {
                 row_ids
             }),
             None => {
+                let step = if self.runs_backwards() { -step } else { step };
                 self.file = (self.file + step).clamp(-1, list.files.len() as isize);
                 list.files.get(self.file as usize).map(ColdFile::row_ids)
             }
         };
         let Some(row_ids) = row_ids else { return Ok(false) };
         let (file, counters) = (&list.files[self.file as usize], &self.counters);
-        let filter = self.condition.filter_for(file);
+        let filter = match &self.search {
+            Some(search) => Filter::All(vec![self.condition.filter_for(file), search.bound(file)]),
+            None => self.condition.filter_for(file),
+        };
         let is_first_claim = row_ids.start == file.data.first_row_id;
         let may_match = if is_first_claim {
             is_worth_opening(file, &filter, counters)
@@ -212,10 +238,24 @@ impl<'a> FileCursor<'a> {
         if !may_match || !file.is_visible(self.snapshot) {
             return Ok(true);
         }
-        let reader = file.reader()?;
-        let uncounted = ReadCounters::default();
-        let mut ranges = reader.select(&filter, if is_first_claim { counters } else { &uncounted })?;
-        if row_ids != file.row_ids() {
+        if !self.decoder.as_ref().is_some_and(|(made_for, _)| list.files[*made_for].has_columns_of(file)) {
+            let decoder = RowDecoder::new(&list, file, self.columns, self.wanted.as_deref())?;
+            (self.decoder, self.bound_table) = (Some((self.file as usize, decoder)), None);
+        }
+        let pieces = match self.lookups[self.file as usize].table().and_then(|table| table.find(&filter, FEW_ROWS)) {
+            Some(rows) => vec![Piece::Keyed(rows)],
+            None => self.select(file, &row_ids, &filter)?,
+        };
+        self.segment = Segment { row_ids, filter, pieces };
+        Ok(true)
+    }
+
+    /// Chooses how to read those of the current file's rows with these ids that may match.
+    fn select(&mut self, file: &ColdFile, row_ids: &Range<RowId>, filter: &Filter) -> Result<Vec<Piece>> {
+        let (reader, counters, uncounted) = (file.reader()?, &self.counters, ReadCounters::default());
+        let is_first_claim = row_ids.start == file.data.first_row_id;
+        let mut ranges = reader.select(filter, if is_first_claim { counters } else { &uncounted })?;
+        if *row_ids != file.row_ids() {
             let claimed = reader.positions_of(row_ids.clone(), counters)?;
             ranges = ranges
                 .iter()
@@ -223,21 +263,28 @@ impl<'a> FileCursor<'a> {
                 .filter(|it| !it.is_empty())
                 .collect();
         }
-        let pieces = if self.search.as_ref().is_some_and(|search| search.sketch_field(file).is_some()) {
-            by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::Searched).collect()
-        } else if ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= LOOKUP_ROWS {
+        let selected: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        if let Some(search) = self.search.as_ref().filter(|search| search.field(file).is_some()) {
+            return Ok(search.parts(&reader, &ranges, counters)?.into_iter().map(Piece::Searched).collect());
+        }
+        let lookups = &mut self.lookups[self.file as usize];
+        let fields = &self.decoder.as_ref().expect("made with the segment").1.fields;
+        if self.claims.is_none() && lookups.call_for_table(file, fields, filter, selected) {
+            predicate::read_table(self.leaf, self.snapshot);
+            let deleted = self.list.deleted_rows(file, self.snapshot, Some(self.leaf));
+            *lookups = Lookups::keyed(file, fields, filter.key(), &deleted, counters)?;
+        }
+        let most = FEW_ROWS.max(selected as usize / ROWS_FILTERED_PER_ROW_TESTED);
+        if let Some(rows) = lookups.table().and_then(|table| table.find(filter, most)) {
+            return Ok(vec![Piece::Keyed(rows)]);
+        }
+        // Even a lookup that statistics answer takes some time.
+        lookups.note_decoded(file, &filter.fields(), selected.max(PAGE_ROWS / 8));
+        Ok(if selected <= LOOKUP_ROWS {
             pages_of(&reader, &ranges, counters)?.into_iter().map(Piece::Page).collect()
         } else {
             by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::RowGroup).collect()
-        };
-        if !self.decoder.as_ref().is_some_and(|(made_for, _)| list.files[*made_for].has_columns_of(file))
-            && !ranges.is_empty()
-        {
-            self.decoder =
-                Some((self.file as usize, RowDecoder::new(&list, file, self.columns, self.wanted.as_deref())?));
-        }
-        self.segment = Segment { row_ids, filter, pieces };
-        Ok(true)
+        })
     }
 
     /// Loads the current batch of the current piece, or backwards the last one up to it. False if there is none.
@@ -246,7 +293,13 @@ impl<'a> FileCursor<'a> {
         let (file, Segment { filter, pieces, .. }) = (&list.files[self.file as usize], &self.segment);
         let fields = &self.decoder.as_ref().expect("made with the segment").1.fields;
         let batch = match &pieces[self.piece as usize] {
-            Piece::Page(_) if forward && self.batch > 0 => return Ok(false),
+            Piece::Page(_) | Piece::Keyed(_) if forward && self.batch > 0 => return Ok(false),
+            Piece::Keyed(rows) => {
+                self.batch = 0;
+                self.rows.extend(rows);
+                self.bind_key_table();
+                return Ok(true);
+            }
             Piece::Page(page) => {
                 self.batch = 0;
                 let tested: Vec<_> = filter.fields();
@@ -256,19 +309,22 @@ impl<'a> FileCursor<'a> {
                     Some(kept) => self.rows.extend(kept.set_indices_u32()),
                     None => self.rows.extend(0..row_ids.len() as u32),
                 }
-                if self.rows.is_empty() {
-                    return Ok(true);
-                }
-                read_page(file, page, fields, &self.counters)?
+                let (Some(&first), Some(&last)) = (self.rows.first(), self.rows.last()) else { return Ok(true) };
+                let (batch, start) = read_rows(file, page, first as usize..last as usize + 1, fields, &self.counters)?;
+                self.rows.iter_mut().for_each(|row| *row -= start as u32);
+                batch
             }
             Piece::Searched(ranges) => {
                 let rounds = match (&mut self.rounds, &self.search) {
                     (Some(rounds), _) if self.batch > 0 => rounds,
                     (rounds, search) => {
-                        rounds.insert(Rounds::start(search.as_ref().expect("a search"), file, ranges, &self.counters)?)
+                        let search = search.as_ref().expect("a search");
+                        rounds.insert(Rounds::start(search, file, ranges, filter, &self.counters)?)
                     }
                 };
-                let Some(batch) = rounds.next_batch(file, fields, filter, &self.counters)? else { return Ok(false) };
+                let Some(batch) = rounds.next_batch(file, fields, filter, &self.counters)? else {
+                    return self.drop_outranked_pieces(file).map(|()| false);
+                };
                 self.rows.extend(0..batch.rows() as u32);
                 batch
             }
@@ -297,10 +353,32 @@ impl<'a> FileCursor<'a> {
                 batch
             }
         };
+        self.lookups[self.file as usize].note_decoded(file, fields, PAGE_ROWS);
         self.decoder.as_mut().expect("made with the segment").1.bind(&batch.columns);
-        self.row_ids = batch.row_ids;
+        (self.row_ids, self.bound_table) = (batch.row_ids, None);
         self.drop_deleted_rows(file);
         Ok(true)
+    }
+
+    fn bind_key_table(&mut self) {
+        let file = self.file as usize;
+        if let (Some(table), Some((_, decoder))) = (self.lookups[file].table(), &mut self.decoder)
+            && self.bound_table.replace(file) != Some(file)
+        {
+            decoder.bind(&table.columns);
+        }
+    }
+
+    /// Forgets the pieces after the current one that statistics show to have no row within the search's limit.
+    fn drop_outranked_pieces(&mut self, file: &ColdFile) -> Result<()> {
+        let bound = self.search.as_ref().expect("a search").bound(file);
+        let within = file.reader()?.select(&bound, &ReadCounters::default())?;
+        let overlaps = |range: &Range<u64>| {
+            within.get(within.partition_point(|it| it.end <= range.start)).is_some_and(|it| it.start < range.end)
+        };
+        let is_outranked = |piece: &mut Piece| matches!(piece, Piece::Searched(ranges) if !ranges.iter().any(overlaps));
+        self.segment.pieces.extract_if(self.piece as usize + 1.., is_outranked).for_each(drop);
+        Ok(())
     }
 
     fn drop_deleted_rows(&mut self, file: &ColdFile) {

@@ -1,13 +1,14 @@
 //! Single file rows, by row id.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use coldfront_archiver::RowId;
 
 use super::decoder::RowDecoder;
 use super::files::{ColdFile, LeafFiles};
-use super::pages::{pages_of, read_page};
+use super::pages::{pages_of, read_page, read_rows};
 use crate::catalog::marks::Marks;
 use crate::pg::error::Result;
 use crate::pg::memory::Scratch;
@@ -16,7 +17,7 @@ use crate::pg::relation::Relation;
 use crate::pg::slot::{Slot, Values};
 use crate::pg::snapshot::{Outcome, Snapshot};
 
-/// The page that was last fetched from. An UPDATE or an ANALYZE usually wants the next row from it too.
+/// The rows that were last decoded. An UPDATE or an ANALYZE usually wants the next one from among them too.
 struct Recent {
     file: u128,
     decoder: RowDecoder,
@@ -56,16 +57,28 @@ fn locate(recent: &mut Recent, file: &ColdFile, row: RowId) -> Result<Option<usi
     if let Ok(index) = recent.row_ids.binary_search(&row) {
         return Ok(Some(index));
     }
+    let Some((page, index)) = page_with(file, row)? else { return Ok(None) };
+    let (batch, start) = read_rows(file, &page, index..index + 1, &recent.decoder.fields, &Arc::default())?;
+    recent.decoder.bind(&batch.columns);
+    recent.row_ids = batch.row_ids;
+    Ok(Some(index - start))
+}
+
+/// The row's page, and its place in it.
+fn page_with(file: &ColdFile, row: RowId) -> Result<Option<(Range<u64>, usize)>> {
     let (reader, counters) = (file.reader()?, Arc::default());
     for page in pages_of(&reader, &[reader.positions_of(row..row + 1, &counters)?], &counters)? {
         if let Ok(index) = read_page(file, &page, &[], &counters)?.row_ids.binary_search(&row) {
-            let batch = read_page(file, &page, &recent.decoder.fields, &counters)?;
-            recent.decoder.bind(&batch.columns);
-            recent.row_ids = batch.row_ids;
-            return Ok(Some(index));
+            return Ok(Some((page, index)));
         }
     }
     Ok(None)
+}
+
+/// Whether a file has the row, with or without a tombstone. A compaction leaves gaps among the ids.
+pub fn is_stored(list: &LeafFiles, row: RowId) -> Result<bool> {
+    let Some(file) = list.file_of(row) else { return Ok(false) };
+    Ok(file.data.has_dense_row_ids() || page_with(file, row)?.is_some())
 }
 
 /// Whether the snapshot sees a row that is in the files.

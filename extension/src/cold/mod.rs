@@ -11,8 +11,10 @@ mod cursor;
 mod decoder;
 mod fetch;
 mod files;
-mod nearest;
+mod keyed;
+mod outline;
 mod pages;
+mod ranking;
 
 use coldfront_archiver::RowId;
 use pgrx::pg_sys::{self, BlockNumber, Oid};
@@ -22,16 +24,17 @@ pub use arrow_units::{ArrowUnit, UnitMaker};
 pub use condition::{Condition, Operand, TestedColumn};
 pub use cursor::FileCursor;
 pub use decoder::RowDecoder;
-pub use fetch::{fetch_into, is_visible, with_row};
+pub use fetch::{fetch_into, is_stored, is_visible, with_row};
 pub use files::{ColdFile, LeafFiles};
-pub use nearest::Nearest;
+pub use keyed::memory_for_key_tables;
+pub use outline::Outline;
 pub use pages::{pages_of, read_page};
+pub use ranking::{Measure, Search};
 
 use crate::catalog::marks::CHUNK_ROWS;
-use crate::catalog::policy::Policy;
+use crate::pg::names;
 use crate::pg::relation::Relation;
 use crate::pg::tid::Tid;
-use crate::pg::{names, record};
 
 /// File rows take their TIDs from the upper half of the block numbers, a chunk to a block.
 const FIRST_FILE_BLOCK: BlockNumber = 1 << 31;
@@ -64,12 +67,6 @@ pub fn is_cold_oid(relation: Oid) -> bool {
     let method =
         names::with_class(relation, |class| (class.relkind as u8 == pg_sys::RELKIND_RELATION).then_some(class.relam));
     method.flatten().is_some_and(|method| method != pg_sys::HEAP_TABLE_AM_OID && method == access_method())
-}
-
-/// The leaf's column that its files are ordered by first. Takes no lock.
-pub fn leading_sort_column(leaf: Oid) -> Option<i16> {
-    let policy = (!record::is_being_upgraded()).then(|| Policy::governing(leaf))??;
-    names::column_number(leaf, &names::column(policy.table, *policy.sort_by.first()?)?)
 }
 
 /// Drops what is only kept for the length of a transaction.

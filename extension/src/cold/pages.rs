@@ -15,14 +15,23 @@ use crate::lru::Lru;
 use crate::pg::error::Result;
 
 const CACHE_BYTES: usize = 64 << 20;
+/// Reading one row takes about as long as decoding whole pages of this many stored bytes.
+const BYTES_PER_VISIT: u64 = 256 << 10;
+
+/// A file, some positions within one of its pages, and a field.
+type Part = (u128, Range<u64>, FieldId);
+/// How often other rows of a page were asked for, and the last of them.
+type Visits = (u64, Range<usize>);
 
 thread_local! {
-    /// By file, first position and field.
-    static PAGES: RefCell<Lru<(u128, u64, FieldId), ArrayRef>> = RefCell::new(Lru::new(CACHE_BYTES));
+    static PAGES: RefCell<Lru<Part, ArrayRef>> = RefCell::new(Lru::new(CACHE_BYTES));
+    /// By file and first position.
+    static VISITS: RefCell<Lru<(u128, u64), Visits>> = RefCell::new(Lru::new(CACHE_BYTES / 64));
 }
 
 pub fn forget() {
     PAGES.with_borrow_mut(Lru::clear);
+    VISITS.with_borrow_mut(Lru::clear);
 }
 
 /// The whole pages that cover these ascending ranges of positions.
@@ -51,15 +60,53 @@ pub fn read_page(
     fields: &[FieldId],
     counters: &Arc<ReadCounters>,
 ) -> Result<Batch> {
-    let key = |field| (file.identity(), page.start, field);
+    read_part(file, page, 0..(page.end - page.start) as usize, fields, counters)
+}
+
+/// Reads these rows of a page, or all of it once that is quicker than coming back for more. Also says where in the page
+/// the batch starts.
+pub fn read_rows(
+    file: &ColdFile,
+    page: &Range<u64>,
+    rows: Range<usize>,
+    fields: &[FieldId],
+    counters: &Arc<ReadCounters>,
+) -> Result<(Batch, usize)> {
+    let key = (file.identity(), page.start);
+    let earlier_visits = VISITS.with_borrow_mut(|visits| {
+        let count = visits.get(&key).map_or(0, |(count, last)| count + u64::from(last != rows));
+        visits.insert(key, (count, rows.clone()), size_of::<Visits>() + size_of_val(&key));
+        count
+    });
+    if earlier_visits * BYTES_PER_VISIT > PAGE_ROWS * file.data.bytes / file.data.rows {
+        return Ok((read_page(file, page, fields, counters)?, 0));
+    }
+    Ok((read_part(file, page, rows.clone(), fields, counters)?, rows.start))
+}
+
+fn read_part(
+    file: &ColdFile,
+    page: &Range<u64>,
+    rows: Range<usize>,
+    fields: &[FieldId],
+    counters: &Arc<ReadCounters>,
+) -> Result<Batch> {
+    let part = page.start + rows.start as u64..page.start + rows.end as u64;
+    let key = |field| (file.identity(), part.clone(), field);
     let wanted = || fields.iter().copied().chain([ROW_ID_FIELD]);
-    let mut arrays: Vec<_> = PAGES.with_borrow_mut(|pages| wanted().map(|field| pages.get(&key(field))).collect());
+    let mut arrays: Vec<_> = PAGES.with_borrow_mut(|pages| {
+        let cached = |field| {
+            let whole = |pages: &mut Lru<_, ArrayRef>| pages.get(&(file.identity(), page.clone(), field));
+            pages.get(&key(field)).or_else(|| Some(whole(pages)?.slice(rows.start, rows.len())))
+        };
+        wanted().map(cached).collect()
+    });
     if arrays.iter().any(Option::is_none) {
         let missing: Vec<_> =
             fields.iter().zip(&arrays).filter(|(_, array)| array.is_none()).map(|(&field, _)| field).collect();
-        let mut batches = file.reader()?.read(&missing, std::slice::from_ref(page), None, counters)?;
+        let mut batches = file.reader()?.read(&missing, std::slice::from_ref(&part), None, counters)?;
         let batch = batches.next().expect("a page has rows")?;
-        assert_eq!(batch.rows() as u64, page.end - page.start, "a page is one batch");
+        assert_eq!(batch.rows(), rows.len(), "a page is one batch");
         let mut read = batch.columns.into_iter().chain([Arc::new(UInt64Array::new(batch.row_ids, None)) as ArrayRef]);
         for (field, place) in wanted().zip(&mut arrays).filter(|(_, place)| place.is_none()) {
             let array = place.insert(read.next().expect("an array per field"));

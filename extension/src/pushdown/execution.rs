@@ -104,7 +104,7 @@ impl Execution {
                     None => self.advance()?,
                 },
                 State::Fallback(plan, skipped) => match plan.next() {
-                    Some(row) if node.with_row_memory(|| skipped.take(row)) => continue,
+                    Some(row) if node.with_row_memory(|| skipped.take(row))? => continue,
                     Some(row) => return Ok(Some(node.pass_on(row))),
                     None if skipped.is_empty() => return Ok(None),
                     None => return Err(cannot_resume(self.fallback_reason.as_deref().unwrap_or_default())),
@@ -218,8 +218,8 @@ impl Execution {
 
     fn fall_back(&mut self, reason: String) -> Result<()> {
         let skipped = match std::mem::replace(&mut self.state, State::Finished) {
-            State::Engine(engine) => engine.returned.into_skipped().ok_or_else(|| cannot_resume(&reason))?,
-            _ => Skipped::default(),
+            State::Engine(engine) => engine.returned.into_skipped()?.ok_or_else(|| cannot_resume(&reason))?,
+            _ => Skipped::NONE,
         };
         let plan = *self.fallback.get_or_insert_with(|| self.node.start_fallback());
         plan.expect_at_most(self.row_bound());

@@ -3,6 +3,8 @@
 //! An *input* is a relation that the engine does not take apart. PostgreSQL reads its heap rows with an ordinary plan,
 //! which filters and projects them. If it has cold leaves, the engine reads their files and does the same to those rows.
 
+use std::collections::HashSet;
+
 use coldfront_rewriter::Refusal;
 use coldfront_rewriter::allow::is_jsonb_accessor;
 use coldfront_rewriter::tree::{Column, Expr, JoinKind, Relation, Type};
@@ -115,7 +117,7 @@ pub fn cold_path(leaf: Rel) -> Option<Path> {
 }
 
 fn has_cold_leaves(table: Rel) -> bool {
-    table.is_made_of_tables() && table.leaves().into_iter().any(|leaf| cold_path(leaf).is_some())
+    table.is_made_of_tables() && table.leaves().any(|leaf| cold_path(leaf).is_some())
 }
 
 pub fn reads_files(rel: Rel) -> bool {
@@ -163,7 +165,8 @@ impl Describer {
         self.inputs.inputs.len() - 1
     }
 
-    /// Registers the inputs of a relation. A single table may leave some of its conditions to PostgreSQL.
+    /// Registers the inputs of a relation. A single table may leave some of its conditions to PostgreSQL, and so may
+    /// inner joins.
     pub fn joins(&mut self, rel: Rel, leftovers: Option<&mut Vec<Expression>>) -> Described<Joins> {
         if rel.is_lateral() {
             return Err(Refusal::new("a lateral reference"));
@@ -182,14 +185,22 @@ impl Describer {
         let join = rel.join().ok_or_else(|| Refusal::new("a join of this form"))?;
         let kind = JOIN_KINDS.iter().find(|(listed, _)| *listed == join.kind).expect("only these kinds are noted").1;
         self.inputs.joined_rows += rel.estimated_rows();
-        let left = self.joins(join.left, None)?;
+        let mut leftovers = leftovers.filter(|_| kind == JoinKind::Inner);
+        // A table's own conditions may be policies, which have to be tested before it is joined.
+        let mut side = |describer: &mut Self, rel: Rel| {
+            describer.joins(rel, leftovers.as_deref_mut().filter(|_| rel.number() == 0))
+        };
+        let left = side(self, join.left)?;
         if join.right.is_lateral() && kind == JoinKind::Inner {
             return self.unnest(left, join.right, join.on);
         }
-        let sides = Box::new([left, self.joins(join.right, None)?]);
-        let (on, afterwards) =
-            (self.conditions(&join.on, Reach::Rows, None)?, self.conditions(&join.afterwards, Reach::Rows, None)?);
-        Ok(Joins::Join { kind, sides, on, afterwards })
+        let sides = Box::new([left, side(self, join.right)?]);
+        let on = self.conditions(&join.on, Reach::Rows, leftovers)?;
+        if on.is_empty() {
+            // Rather than return every pair of rows, this gives the reason why no condition could be taken.
+            self.conditions(&join.on, Reach::Rows, None)?;
+        }
+        Ok(Joins::Join { kind, sides, on, afterwards: self.conditions(&join.afterwards, Reach::Rows, None)? })
     }
 
     /// The array that a call of `unnest` expands, and a column for its elements.
@@ -238,7 +249,7 @@ impl Describer {
         let mut restrictions = table.restrictions();
         // The planner may have answered such a condition for every leaf, and pruned those that fail it.
         let is_open = |leaf: Rel| leaf.restrictions().iter().any(|restriction| picks_leaves(restriction.clause));
-        restrictions.retain(|restriction| !picks_leaves(restriction.clause) || table.leaves().into_iter().any(is_open));
+        restrictions.retain(|restriction| !picks_leaves(restriction.clause) || table.leaves().any(is_open));
         let level = |restriction: &Restriction| restriction.security_level;
         restrictions.sort_by_key(level);
         let mut levels = Vec::new();
@@ -356,7 +367,7 @@ impl Describer {
         };
 
         let (file_columns, files) = scan(&self.inputs.file_columns, source + 1);
-        let (mut heaps, mut leaves) = (Vec::new(), Vec::new());
+        let (mut heaps, mut leaves, mut tables) = (Vec::new(), Vec::new(), HashSet::new());
         for leaf in table.leaves() {
             let inherited = |values: &[Expression]| values.iter().map(|value| leaf.inherit(*value)).collect::<Vec<_>>();
             let heap = match cold_path(leaf).zip(leaf.table()) {
@@ -369,7 +380,7 @@ impl Describer {
                         (own.type_modifier() == column.type_modifier()).then_some(number)
                     };
                     let columns = file_columns.iter().map(number).collect::<Option<_>>();
-                    let columns = columns.filter(|_| leaves.iter().all(|earlier: &ColdLeaf| earlier.table != table));
+                    let columns = columns.filter(|_| tables.insert(table));
                     leaves.push(ColdLeaf {
                         table,
                         path,

@@ -72,7 +72,7 @@ pub fn push_down(planner: Planner, result: Rel) {
 
 /// Has the scan of a table's first cold leaf tell `EXPLAIN` the reason.
 fn explain_refusal(table: Rel, refusal: &Refusal) {
-    let first = table.leaves().into_iter().find(|leaf| cold_path(*leaf).is_some());
+    let first = table.leaves().find(|leaf| cold_path(*leaf).is_some());
     first.iter().flat_map(|leaf| leaf.all_paths()).for_each(|path| bare(path).note_refusal(&refusal.0));
 }
 
@@ -159,7 +159,7 @@ impl Search {
         // A path below a Gather counts only one worker's rows.
         let all_rows = if stage == Stage::Rows { rows.estimated_rows().max(path.rows()) } else { path.rows() };
         let returned_rows = if bounds.is_some() { all_rows * demand.fraction } else { all_rows };
-        let costs = cost::estimate(&description, returned_rows, stage != Stage::Rows || bounds.is_some());
+        let costs = cost::estimate(self.planner, &description, returned_rows, stage != Stage::Rows || bounds.is_some());
         let blueprint = design::blueprint(description, self.first_refusal.clone().map(|refusal| refusal.0))?;
         let mut substitute = engine_node::path(path, blueprint, all_rows, costs);
         if bounds.is_some() {

@@ -4,10 +4,11 @@
 //! every other way to scan the leaf, since its indexes cover only the delta.
 
 mod contents;
-mod nearest;
+mod cost;
 mod node;
 mod paths;
 mod pruning;
+mod ranking;
 mod reader;
 mod tier;
 

@@ -8,8 +8,8 @@ use coldfront_archiver::ReadCounters;
 use pgrx::pg_sys::{self, CustomScanState, ParallelContext, TupleTableSlot};
 use pgrx::{is_a, pg_guard};
 
-use super::nearest::Searching;
 use super::pruning::{Analyzer, Pruning};
+use super::ranking::Searching;
 use super::reader::{Claims, LeafReader};
 use crate::cold::Condition;
 use crate::lake::scan::TableScan;
@@ -196,6 +196,8 @@ unsafe extern "C-unwind" fn execute(node: *mut CustomScanState) -> *mut TupleTab
         if let Some(searching) = &mut state(node).reader.searching
             && row.as_ref().is_some_and(|row| u32::from(row.tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0)
         {
+            // Without a qual or a projection, the executor has not set this.
+            (*(*node).ss.ps.ps_ExprContext).ecxt_scantuple = (*node).ss.ss_ScanTupleSlot;
             pgrx::pgrx_extern_c_guard(|| searching.report_row());
         }
         row

@@ -2,24 +2,23 @@
 
 use std::sync::OnceLock;
 
-use coldfront_archiver::PAGE_ROWS;
 use pgrx::pg_sys::{self, IndexPath, List, NodeTag, Path, PlannerInfo, RelOptInfo};
 use pgrx::{is_a, pg_guard};
 
-use super::pruning::Analyzer;
-use crate::cold;
-use crate::pg::error::OrRaise;
+use super::cost::{self, Estimate};
+use super::ranking;
+use crate::cold::{self, Outline};
 use crate::pg::expression::{self, Expression, Shape};
 use crate::pg::list;
 use crate::pg::memory::zeroed;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 
-/// Of decompressing one value, in units of `cpu_operator_cost`.
-const DECODING_COST: f64 = 0.8;
-/// Of finding the files and the tombstones, likewise.
-const OPENING_COST: f64 = 400.0;
-/// Of listing and opening a foreign table's files, likewise.
+/// Of listing and opening a foreign table's files, in units of `cpu_operator_cost`.
 const LISTING_COST: f64 = 40_000.0;
+/// Of a worker's reading a leaf's footers for itself, in units of `parallel_setup_cost`.
+const WORKER_COST: f64 = 0.25;
+/// A table that costs less than this, likewise, is read before workers would have opened its files.
+const LEAST_PARALLEL_COST: f64 = 10.0;
 
 static PREVIOUS: OnceLock<(pg_sys::set_rel_pathlist_hook_type, pg_sys::get_relation_info_hook_type)> = OnceLock::new();
 
@@ -72,8 +71,10 @@ unsafe extern "C-unwind" fn replace_paths(
             .wait()
             .0
             .inspect(|previous| pg_sys::ffi::pg_guard_ffi_boundary(|| previous(root, relation, position, entry)));
-        let is_plain_scan =
-            (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION && !(*entry).inh && (*entry).tablesample.is_null();
+        if (*entry).inh {
+            return keep_lookups_serial(root, relation);
+        }
+        let is_plain_scan = (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION && (*entry).tablesample.is_null();
         if !is_plain_scan || !cold::is_cold_oid((*entry).relid) || pg_sys::is_dummy_rel(relation) {
             return;
         }
@@ -98,7 +99,9 @@ unsafe extern "C-unwind" fn replace_paths(
             {
                 search_delta_by(path, search);
             }
+            let sorted = parameters.is_null().then(|| ranking::sorted_path(root, leaf.get(), path)).flatten();
             pg_sys::add_path(relation, path.cast());
+            sorted.inspect(|&sorted| pg_sys::add_path(relation, sorted));
         }
         if (*relation).consider_parallel && unparameterized.is_null() {
             let workers = pg_sys::compute_parallel_worker(
@@ -130,6 +133,26 @@ pub unsafe fn add_file_table_path(root: *mut PlannerInfo, relation: *mut RelOptI
     }
 }
 
+/// Takes the parallel plans from a table with cold leaves that is quickly read.
+///
+/// # Safety
+/// `table` has just been given the paths that join its partitions.
+unsafe fn keep_lookups_serial(root: *mut PlannerInfo, table: *mut RelOptInfo) {
+    // SAFETY: as the caller promised. Paths are listed cheapest first.
+    unsafe {
+        let Some(best) = list::pointers::<Path>((*table).pathlist).next() else { return };
+        if (*best).total_cost < LEAST_PARALLEL_COST * pg_sys::parallel_setup_cost
+            && !(*table).partial_pathlist.is_null()
+            && is_a(best.cast(), NodeTag::T_AppendPath)
+            && list::pointers((*best.cast::<pg_sys::AppendPath>()).subpaths).any(|leaf| is_cold_scan(leaf))
+        {
+            (*table).partial_pathlist = std::ptr::null_mut();
+            // The paths of a query's only table are made once more, for its select list.
+            (*table).consider_parallel &= !pg_sys::bms_equal((*table).relids, (*root).all_baserels);
+        }
+    }
+}
+
 /// The planner has noted the joins that an index could serve. This adds those on the column that the files are sorted by.
 ///
 /// # Safety
@@ -153,7 +176,7 @@ unsafe fn add_sort_column_joins(root: *mut PlannerInfo, relation: *mut RelOptInf
     unsafe {
         let scanned = &*relation;
         let is_joined = scanned.has_eclass_joins || !scanned.joininfo.is_null();
-        let Some(mut number) = is_joined.then(|| cold::leading_sort_column(leaf.oid())).flatten() else { return };
+        let Some(mut number) = is_joined.then(|| Outline::of(leaf)?.sorted_by).flatten() else { return };
         let equalities = match scanned.has_eclass_joins {
             true => pg_sys::generate_implied_equalities_for_column(
                 root,
@@ -221,34 +244,10 @@ unsafe fn scan_path(
     // SAFETY: as the caller promised.
     unsafe {
         let scanned = &*relation;
-        let clauses = pg_sys::list_concat_copy(
-            scanned.baserestrictinfo,
-            parameters.as_ref().map_or(std::ptr::null_mut(), |it| it.ppi_clauses),
-        );
-        let mut analyzer = Analyzer::new(leaf.columns(), scanned.relid as i32, drop);
-        let prunes = |clause: &*mut pg_sys::RestrictInfo| {
-            analyzer.one(Expression::from_raw((**clause).clause)).or_raise().is_some()
-        };
-        let pruning = list::of_pointers(list::pointers(clauses).filter(prunes));
-        let rows = parameters.as_ref().map_or(scanned.rows, |it| it.ppi_rows);
-        let candidates = if pg_sys::list_length(pruning) == pg_sys::list_length(clauses) {
-            rows
-        } else {
-            let (relation, join) = (scanned.relid as i32, pg_sys::JoinType::JOIN_INNER);
-            scanned.tuples * pg_sys::clauselist_selectivity(root, pruning, relation, join, std::ptr::null_mut())
-        };
-        let mut quals = pg_sys::QualCost::default();
-        pg_sys::cost_qual_eval(&mut quals, clauses, root);
-        let target = &*scanned.reltarget;
-        let columns = pg_sys::list_length(target.exprs) + 1;
-        // At worst each candidate is on a page of its own.
-        let decoded = scanned.tuples.min(candidates.max(1.0) * PAGE_ROWS as f64) * columns as f64;
-        let run_cost = decoded * DECODING_COST * pg_sys::cpu_operator_cost
-            + candidates * (pg_sys::cpu_tuple_cost + quals.per_tuple)
-            + rows * target.cost.per_tuple;
+        let Estimate { rows, startup: startup_cost, run: run_cost } = cost::estimate(root, relation, leaf, parameters);
+        let run_cost = run_cost + f64::from(workers) * WORKER_COST * pg_sys::parallel_setup_cost;
         // As the planner reckons it: the leader does less of the work the more workers it has.
         let processes = (f64::from(workers) + (1.0 - 0.3 * f64::from(workers)).max(0.0)).max(1.0);
-        let startup_cost = OPENING_COST * pg_sys::cpu_operator_cost + quals.startup + target.cost.startup;
 
         let custom = &mut *zeroed::<pg_sys::CustomPath>();
         (custom.flags, custom.methods) =
@@ -311,7 +310,7 @@ unsafe extern "C-unwind" fn plan(
             ((*path).flags, (*path).custom_private, list::of_pointers(searches));
         node.methods = super::node::methods();
         if (*relation).fdwroutine.is_null() {
-            super::nearest::plan(root, relation, node);
+            ranking::plan(root, relation, node);
         } else {
             node.custom_exprs = crate::pg::foreign::conditions_on_name(root, relation, clauses);
         }

@@ -138,6 +138,16 @@ impl<'a, V, F: FnMut(Expression) -> V> Analyzer<'a, F> {
     }
 }
 
+impl<V> Pruning<V> {
+    /// The one column that is compared with values, if that is all there is to it.
+    pub fn column(&self) -> Option<i16> {
+        match self {
+            Self::Compare(column, ..) | Self::In(column, _) => Some(column.number),
+            _ => None,
+        }
+    }
+}
+
 impl Pruning<Prepared> {
     /// The condition's values are in the current memory context.
     pub fn evaluate(&self) -> Condition {

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use coldfront_archiver::ReadCounters;
 
-use super::nearest::Searching;
 use super::pruning::Pruning;
+use super::ranking::Searching;
 use crate::cold::{Condition, FileCursor, LeafFiles, tid_of};
 use crate::lake::scan::TableScan;
 use crate::pg::error::Result;

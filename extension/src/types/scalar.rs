@@ -44,6 +44,18 @@ impl StoredType {
         self.form == current.form || self.widens_to(current) || is_numeric(&self.form) && is_numeric(&current.form)
     }
 
+    /// Whether [`Self::integer`] is the value itself, as opposed to a decimal's digits or nothing at all.
+    pub fn is_integer(&self) -> bool {
+        use Form::*;
+        matches!(self.form, Smallint | Integer | Bigint | Date | Timestamp | Timestamptz)
+    }
+
+    /// The integer that a value of this type is stored as, if there is one.
+    pub fn integer(&self, value: Datum) -> Option<i64> {
+        let Scalar::Int(stored) = self.scalar(value, self.type_oid())? else { return None };
+        stored.try_into().ok()
+    }
+
     /// What a column of this type is compared with, in the column's stored form. `None` if it has no exact one.
     ///
     /// A date stands for an instant in the session's time zone, so the result must not outlive the statement.

@@ -146,6 +146,8 @@ fn results_stream_and_a_late_fallback_returns_each_row_once() {
     assert_eq!(twin.same(query).values.len(), 400_000);
 
     twin.tiered.run("SET coldfront.memory_limit = '16MB'");
+    assert_eq!(twin.same(query).values.len(), 400_000, "the record of returned rows went to disk");
+    twin.tiered.run("SET temp_file_limit = '1MB'");
     twin.tiered.fails(query, "0A000").mentions("Set coldfront.pushdown to never");
 }
 

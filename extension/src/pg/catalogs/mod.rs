@@ -6,6 +6,7 @@ pub mod label;
 pub mod locale;
 pub mod names;
 pub mod roles;
+pub mod statistics;
 pub mod user_mapping;
 
 use super::*;

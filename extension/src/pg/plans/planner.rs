@@ -168,6 +168,14 @@ impl Planner {
         unsafe { Expression::list(self.query().havingQual.cast()) }
     }
 
+    /// The share of rows that pass all these conditions. It is never zero.
+    pub fn share_passing(self, conditions: &[Expression]) -> f64 {
+        let clauses = list::of_pointers(conditions.iter().map(|it| it.raw()));
+        // SAFETY: the conditions are of this level.
+        unsafe { pg_sys::clauselist_selectivity(self.0, clauses, 0, JoinType::JOIN_INNER, std::ptr::null_mut()) }
+            .max(f64::EPSILON)
+    }
+
     /// Every table, function and subquery of this level, partitions included.
     pub fn base_rels(self) -> impl Iterator<Item = Rel> {
         // SAFETY: the array has this many entries, each null or a relation.
@@ -228,7 +236,11 @@ impl Rel {
 
     /// The base relations that it is made of.
     pub fn members(self) -> Vec<Self> {
-        self.1.base_rels().filter(|base| self.contains(base.number())).collect()
+        // SAFETY: the set is valid, and the array has an entry for each number in it, which is null for an outer join.
+        let all = unsafe {
+            list::members(self.info().relids).into_iter().map(|it| *self.1.info().simple_rel_array.add(it as usize))
+        };
+        all.filter(|rel| !rel.is_null()).map(|rel| Self(rel, self.1)).collect()
     }
 
     pub fn contains(self, number: i32) -> bool {
@@ -249,8 +261,7 @@ impl Rel {
         let is_plain = |leaf: Self| {
             leaf.table().is_some() && !std::iter::successors(Some(leaf), |rel| rel.parent()).any(has_own_policy)
         };
-        self.table().is_some()
-            || (self.entry().is_some_and(|entry| entry.inh) && self.leaves().into_iter().all(is_plain))
+        self.table().is_some() || (self.entry().is_some_and(|entry| entry.inh) && self.leaves().all(is_plain))
     }
 
     /// The call that it reads the results of, if that is all it does.
@@ -270,6 +281,11 @@ impl Rel {
 
     pub fn estimated_rows(self) -> f64 {
         self.info().rows
+    }
+
+    /// Of a table, before any condition.
+    pub fn stored_rows(self) -> f64 {
+        self.info().tuples
     }
 
     pub fn restrictions(self) -> Vec<Restriction> {
@@ -321,17 +337,17 @@ impl Rel {
     fn parent(self) -> Option<Self> {
         // SAFETY: a parent is a base relation.
         self.inheritance()
-            .map(|link| Self(unsafe { pg_sys::find_base_rel(self.1.0, (*link).parent_relid as i32) }, self.1))
+            .map(|link| Self(unsafe { *self.1.info().simple_rel_array.add((*link).parent_relid as usize) }, self.1))
     }
 
     /// The parts that hold a base relation's rows and have not been pruned. Without partitions, that is itself.
-    pub fn leaves(self) -> Vec<Self> {
+    pub fn leaves(self) -> impl Iterator<Item = Self> {
         let is_within =
-            |rel: &Self| std::iter::successors(Some(*rel), |rel| rel.parent()).any(|above| above.0 == self.0);
+            move |rel: &Self| std::iter::successors(Some(*rel), |rel| rel.parent()).any(|above| above.0 == self.0);
         // SAFETY: the relation is valid.
         let is_leaf =
             |rel: &Self| rel.entry().is_some_and(|entry| !entry.inh) && !unsafe { pg_sys::is_dummy_rel(rel.0) };
-        self.1.base_rels().filter(is_within).filter(is_leaf).collect()
+        self.1.base_rels().filter(is_within).filter(is_leaf)
     }
 
     /// An expression over the topmost parent's columns, over this partition's instead.
@@ -352,7 +368,7 @@ impl Rel {
         let is_stable = |nodes: *mut pg_sys::Node| !unsafe { pg_sys::contain_volatile_functions(nodes) };
         match entry.rtekind {
             RTEKind::RTE_RELATION => entry.tablesample.is_null(),
-            RTEKind::RTE_SUBQUERY if entry.inh => self.leaves().into_iter().all(Self::can_be_read_twice),
+            RTEKind::RTE_SUBQUERY if entry.inh => self.leaves().all(Self::can_be_read_twice),
             RTEKind::RTE_SUBQUERY => {
                 let level = self.info().subroot;
                 is_stable(entry.subquery.cast()) && (level.is_null() || Planner(level).can_be_planned_twice())

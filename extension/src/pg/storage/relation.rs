@@ -109,6 +109,22 @@ impl<'a> Relation<'a> {
         (bytes / u64::from(pg_sys::BLCKSZ)) as BlockNumber
     }
 
+    /// What the access method keeps with the relation until that is invalidated.
+    ///
+    /// # Safety
+    /// Nothing but a `T` is ever kept there.
+    pub unsafe fn cached<T: Copy>(self, compute: impl FnOnce() -> T) -> T {
+        // SAFETY: the entry is open, and frees the memory itself.
+        unsafe {
+            if (*self.raw()).rd_amcache.is_null() {
+                let value = compute();
+                (*self.raw()).rd_amcache = pg_sys::MemoryContextAlloc(pg_sys::CacheMemoryContext, size_of::<T>());
+                (*self.raw()).rd_amcache.cast::<T>().write(value);
+            }
+            (*self.raw()).rd_amcache.cast::<T>().read()
+        }
+    }
+
     pub fn has_after_insert_row_trigger(self) -> bool {
         // SAFETY: the entry owns its trigger descriptor.
         self.entry(|entry| unsafe { entry.trigdesc.as_ref() }.is_some_and(|triggers| triggers.trig_insert_after_row))
