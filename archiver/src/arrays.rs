@@ -1,6 +1,5 @@
 //! Arrow arrays seen by their physical form, whatever their logical type.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -125,12 +124,12 @@ pub(crate) fn detach(array: &ArrayRef) -> ArrayRef {
 }
 
 pub(crate) fn count_nans(array: &dyn Array) -> u64 {
-    let count = |rows: Range<usize>, is_nan: &dyn Fn(usize) -> bool| {
-        rows.filter(|&row| is_nan(row) && array.is_valid(row)).count() as u64
-    };
+    fn count<T: Copy>(array: &dyn Array, values: &[T], is_nan: impl Fn(T) -> bool) -> u64 {
+        values.iter().enumerate().filter(|&(row, &value)| is_nan(value) && array.is_valid(row)).count() as u64
+    }
     match Values::of(array) {
-        Values::F32(values) => count(0..values.len(), &|row| values[row].is_nan()),
-        Values::F64(values) => count(0..values.len(), &|row| values[row].is_nan()),
+        Values::F32(values) => count(array, &values, f32::is_nan),
+        Values::F64(values) => count(array, &values, f64::is_nan),
         _ => 0,
     }
 }

@@ -1,29 +1,50 @@
 //! Archiving the aged partitions, beside the least that any exporter must do: reading them out with `COPY`.
 
 use crate::harness::Database;
-use crate::measure::{Cost, MEGABYTE, cost, print_heading};
+use crate::measure::{MEGABYTE, best_of, cost, print_heading, seconds};
 use crate::targets;
 
+pub struct Ratios {
+    /// Of a whole pass, to `COPY`.
+    speed: f64,
+    /// Of heap and indexes, to the files.
+    size: f64,
+}
+
 pub fn run(db: &Database) {
-    let aged = "FROM pg_partition_tree('events') WHERE isleaf AND relid::text ~ '2024'";
-    let copies =
-        db.value(&format!("SELECT string_agg(format('COPY %s TO ''/dev/null'' (FORMAT binary)', relid), ';') {aged}"));
-    let heap_bytes = db.number(&format!("SELECT sum(pg_total_relation_size(relid)) {aged}"));
-    let rows = db.number("SELECT count(*) FROM events WHERE ts < '2025-01-01'");
-    let checksum = db.checksum("events");
-    db.register("events");
+    print_columns("Archiving");
+    let Ratios { speed, size } = archive(db, "events");
+    targets::at_least("A whole pass: speed, to binary `COPY`", 1.55, speed);
+    targets::at_least("Size of heap and indexes, to the files", 7.0, size);
+}
 
-    print_heading("Archiving", &["", "Seconds", "Million rows/s", "Peak memory, MB"]);
-    for (name, statement) in
-        [("`COPY ... TO (FORMAT binary)`", &*copies), ("`coldfront.archive()`", "CALL coldfront.archive('events')")]
-    {
-        let Cost { seconds, peak_megabytes } = cost(&db.connect(), statement);
-        println!("| {name} | {seconds:.2} | {:.2} | {peak_megabytes:.0} |", rows as f64 / seconds / 1e6);
-    }
+pub fn print_columns(title: &str) {
+    let speeds = ["Table", "Rows", "`COPY`, ms", "Pass, ms", "Speed-up", "Peak memory, MB"];
+    print_heading(title, &[&speeds[..], &["Heap and indexes, MB", "Files, MB", "Times smaller"]].concat());
+}
 
-    assert_eq!((db.checksum("events"), db.cold_heap_bytes("events")), (checksum, Some(0)));
-    let [before, after] =
-        [heap_bytes, db.number("SELECT sum(bytes) FROM coldfront.files")].map(|n| n as f64 / MEGABYTE);
-    println!("\n{rows} rows: {before:.0} MB of heap and indexes became {after:.0} MB of Parquet.");
-    targets::at_least("Size of heap and indexes, to the files", 7.0, before / after);
+/// Registers a table, archives it in one pass, and prints a row.
+pub fn archive(db: &Database, table: &str) -> Ratios {
+    let checksum = db.checksum(table);
+    db.register(table);
+    let aged = format!("FROM coldfront.plan('{table}') WHERE action = 'archive'");
+    let leaves = db.rows(&format!("SELECT partition_name {aged}"));
+    let heap_bytes = db.number(&format!("SELECT sum(pg_total_relation_size(partition_name::text)) {aged}"));
+    let copy = |leaf| drop(db.run(&format!("COPY {leaf} TO '/dev/null' (FORMAT binary)")));
+    let copying = best_of(2, |_| seconds(|| leaves.iter().for_each(copy)));
+
+    let pass = cost(&db.connect(), &format!("CALL coldfront.archive('{table}')"));
+    assert_eq!((db.checksum(table), db.cold_heap_bytes(table)), (checksum, Some(0)));
+    let total = |column| {
+        db.number(&format!("SELECT sum({column}) FROM coldfront.files WHERE table_name = '{table}'::regclass"))
+    };
+    let (rows, [before, after]) = (total("rows"), [heap_bytes, total("bytes")].map(|bytes| bytes as f64 / MEGABYTE));
+    let (speed, size) = (copying / pass.seconds, before / after);
+    println!(
+        "| `{table}` | {rows} | {:.0} | {:.0} | {speed:.2} | {:.0} | {before:.1} | {after:.1} | {size:.1} |",
+        1000.0 * copying,
+        1000.0 * pass.seconds,
+        pass.peak_megabytes
+    );
+    Ratios { speed, size }
 }

@@ -10,12 +10,14 @@ mod archive;
 mod chart;
 mod clients;
 mod files;
+mod hot;
 mod lookups;
 mod measure;
 mod peer;
 mod scale;
 mod shapes;
 mod stores;
+mod streaming;
 mod targets;
 mod tpch;
 mod types;
@@ -40,6 +42,8 @@ const ON_THE_EVENT_LOG: &[Named<fn(&Twin)>] = &[
     ("archive", |twin| archive::run(&twin.tiered)),
     ("analytics", analytics::run),
     ("lookups", lookups::run),
+    ("streaming", streaming::run),
+    ("hot", hot::run),
     ("clients", |twin| clients::run(&twin.tiered)),
     ("files", |twin| files::run(&twin.plain)),
     ("types", |twin| types::run(twin, rows_per_month())),

@@ -1,11 +1,10 @@
-//! Searching cold vectors, and what guards add to an insert.
+//! Searching cold vectors.
 
 use crate::harness::{Client, Twin};
 use crate::measure::{best_of, print_heading, seconds};
 
 /// The floats in each table of vectors, for every row per month.
 const FLOATS_PER_ROW: u64 = 300;
-const INSERTS: usize = 10_000;
 
 pub fn run(twin: &Twin, rows_per_month: u64) {
     twin.run("SET synchronous_commit = off; SET max_parallel_workers_per_gather = 0; CREATE EXTENSION vector");
@@ -34,14 +33,6 @@ pub fn run(twin: &Twin, rows_per_month: u64) {
         }
         twin.run("DROP TABLE vectors");
     }
-
-    twin.run(
-        "CREATE TABLE guarded (at timestamptz, fee numeric(8,2), tags text[]) PARTITION BY RANGE (at);
-         CREATE TABLE guarded_hot_leaf PARTITION OF guarded FOR VALUES FROM (MINVALUE) TO (MAXVALUE)",
-    );
-    twin.tiered.register("guarded");
-    let [plain, guarded] = sides.map(inserts_per_second);
-    println!("\nSingle-row inserts run at {:.0}% of the plain rate under three guards.", 100.0 * guarded / plain);
 }
 
 /// Milliseconds, and the ids found.
@@ -49,10 +40,4 @@ fn search(db: &Client, operator: &str, from: &str) -> (f64, Vec<String>) {
     db.prepare("", &format!("SELECT id FROM vectors ORDER BY v {operator} $1 LIMIT 10"), &[]);
     let execute = || db.execute("", &[Some(from)]).expect_success("a search").rows();
     (1000.0 * best_of(5, |_| seconds(execute)), execute())
-}
-
-fn inserts_per_second(db: &Client) -> f64 {
-    db.prepare("insert", "INSERT INTO guarded VALUES (now(), 1.5, '{a,b}')", &[]);
-    let insert_all = || (0..INSERTS).for_each(|_| drop(db.execute("insert", &[]).expect_success("an insert")));
-    INSERTS as f64 / best_of(3, |_| seconds(insert_all))
 }

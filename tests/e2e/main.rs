@@ -10,6 +10,7 @@ mod conformance;
 mod cutover;
 mod ddl;
 mod durability;
+mod exporting;
 mod faults;
 mod files;
 mod fixtures;

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import rest_catalog
@@ -113,6 +114,7 @@ def describe_parquet(path: str) -> Json:
             {
                 "column": chunk.path_in_schema,
                 "compression": chunk.compression,
+                "encodings": chunk.encodings,
                 "has_bounds": chunk.is_stats_set and chunk.statistics.has_min_max,
                 "has_page_index": chunk.has_column_index and chunk.has_offset_index,
                 "has_bloom_filter": chunk.bloom_filter_offset is not None,
@@ -126,7 +128,13 @@ def read_parquet_column(path: str, column: str) -> list[str]:
     return column_text(pq.read_table(path, columns=[column])[column])
 
 
+def ask_duckdb(query: str) -> object:
+    """The one value that the query gives."""
+    return duckdb.connect(config={"autoinstall_known_extensions": False}).execute(query).fetchall()[0][0]
+
+
 FUNCTIONS: dict[str, Callable[..., object]] = {
+    "ask_duckdb": ask_duckdb,
     "scan": scan,
     "scan_rest": scan_rest,
     "write_rest": write_rest,

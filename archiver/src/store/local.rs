@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
 use object_store::path::Path;
@@ -29,6 +30,15 @@ pub(super) fn sync(key: &Path, store_directory: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Has the kernel begin to write out an unfinished object, so that little is left for [`sync`] to wait for. This is only
+/// a hint: a failure to write is reported by the sync.
+pub(super) fn start_writing_back(key: &Path) {
+    if let Ok(staged) = File::open(format!("/{key}#1")) {
+        // SAFETY: the descriptor is open.
+        unsafe { libc::sync_file_range(staged.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
 }
 
 pub(super) fn is_unfinished(path: &str) -> bool {

@@ -6,12 +6,15 @@ use std::time::Instant;
 
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::{Store, Task};
+use super::{Store, Task, local};
 use crate::error::Result;
 use crate::threads::GRACE_PERIOD;
 
 /// Every part but the last has exactly this size, as some stores demand.
 pub(crate) const PART_BYTES: usize = 8 << 20;
+
+/// On local disk a part is one write, from a buffer that stays in the processor's cache.
+const LOCAL_PART_BYTES: usize = 512 << 10;
 
 const PARTS_IN_FLIGHT: usize = 3;
 
@@ -58,7 +61,12 @@ impl Upload {
         };
         let part = multipart.put_part(std::mem::take(&mut self.buffer).into());
         self.in_flight.push_back(self.store.start(&self.path, |_, _| part)?);
-        self.wait_until_in_flight(if self.store.is_local() { 0 } else { PARTS_IN_FLIGHT })
+        if !self.store.is_local() {
+            return self.wait_until_in_flight(PARTS_IN_FLIGHT);
+        }
+        self.wait_until_in_flight(0)?;
+        local::start_writing_back(&self.store.key(&self.path)?);
+        Ok(())
     }
 
     fn wait_until_in_flight(&mut self, parts: usize) -> Result<()> {
@@ -69,11 +77,12 @@ impl Upload {
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.buffer.len() == PART_BYTES {
+        let part_bytes = if self.store.is_local() { LOCAL_PART_BYTES } else { PART_BYTES };
+        if self.buffer.len() == part_bytes {
             self.send_part().map_err(io::Error::other)?;
-            self.buffer.reserve_exact(PART_BYTES);
+            self.buffer.reserve_exact(part_bytes);
         }
-        let taken = bytes.len().min(PART_BYTES - self.buffer.len());
+        let taken = bytes.len().min(part_bytes - self.buffer.len());
         self.buffer.extend_from_slice(&bytes[..taken]);
         Ok(taken)
     }

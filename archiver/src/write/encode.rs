@@ -1,18 +1,16 @@
 //! Encodes the columns of a row group, several at a time.
 
 use std::cmp::Reverse;
-use std::io;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::Schema;
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::file::metadata::KeyValue;
-use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
 use super::ExportOptions;
+use super::chunks::{self, Chunk};
 use super::encoding::{Role, choose_properties};
 use super::members::MemberColumns;
 use super::rows::Held;
@@ -22,7 +20,7 @@ use crate::error::Result;
 use crate::members::MEMBERS_KEY;
 use crate::schema::{Field, Kind, ROW_ID_FIELD, SKETCH_FIELDS};
 use crate::statistics::{ColumnStatistics, chunk_bounds};
-use crate::threads::{check_interrupt, in_parallel};
+use crate::threads::in_parallel;
 
 pub(super) struct Encoder {
     /// The table's fields, the row id, and then the members of documents.
@@ -35,7 +33,7 @@ pub(super) struct Encoder {
 
 pub(super) struct EncodedColumn {
     /// One per Parquet column.
-    pub chunks: Vec<ArrowColumnChunk>,
+    pub chunks: Vec<Chunk>,
     pub statistics: ColumnStatistics,
 }
 
@@ -102,38 +100,15 @@ fn parquet_schema(fields: &[Field]) -> Result<SchemaDescriptor> {
 }
 
 fn encode_column(field: &Field, role: Role, arrays: &[ArrayRef]) -> Result<EncodedColumn> {
-    // Parquet fixes encodings per file, and we choose them per chunk: so borrow the writers of a file that is never
-    // written.
-    let arrow_field = field.arrow();
     let schema = parquet_schema(std::slice::from_ref(field))?;
-    let properties = Arc::new(choose_properties(&schema, role, arrays));
-    let page_rows = properties.data_page_row_count_limit();
-    let unwritten = SerializedFileWriter::new(io::sink(), schema.root_schema_ptr(), properties)?;
-    let factory = ArrowRowGroupWriterFactory::new(&unwritten, Arc::new(Schema::new(vec![arrow_field.clone()])));
-    let mut writers = factory.create_column_writers(0)?;
-
+    let chunks = chunks::write(field, &schema, choose_properties(field, &schema, role, arrays)?, arrays)?;
     let mut statistics = ColumnStatistics { field: field.id, ..Default::default() };
-    let mut rows = 0;
-    for array in arrays {
-        check_interrupt()?;
-        // A writer ends a page only between writes.
-        let mut offset = 0;
-        while offset < array.len() {
-            let length = (array.len() - offset).min(page_rows - (rows + offset) % page_rows);
-            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(&arrow_field, &array.slice(offset, length))?) {
-                writer.write(&leaf)?;
-            }
-            offset += length;
-        }
-        rows += array.len();
-        statistics.nulls += array.null_count() as u64;
-        statistics.nans += count_nans(array);
-    }
-    let chunks: Vec<_> = writers.into_iter().map(|writer| Ok(writer.close()?)).collect::<Result<_>>()?;
-    statistics.ordinary = rows as u64 - statistics.nulls - statistics.nans;
-    statistics.bytes = chunks.iter().map(|chunk| chunk.close().bytes_written).sum();
+    statistics.nulls = arrays.iter().map(|array| array.null_count() as u64).sum();
+    statistics.nans = arrays.iter().map(|array| count_nans(array)).sum();
+    statistics.ordinary = chunks[0].description().rows_written - statistics.nulls - statistics.nans;
+    statistics.bytes = chunks.iter().map(|chunk| chunk.description().bytes_written).sum();
     if !role.is_nested {
-        (statistics.lower, statistics.upper) = chunk_bounds(&chunks[0].close().metadata);
+        (statistics.lower, statistics.upper) = chunk_bounds(&chunks[0].description().metadata);
     }
     Ok(EncodedColumn { chunks, statistics })
 }

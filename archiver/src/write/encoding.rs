@@ -7,14 +7,17 @@ use parquet::basic::{Compression, Encoding, Type as PhysicalType, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::SchemaDescriptor;
 
+use super::chunks;
 use crate::arrays::{Values, leaves};
 use crate::data_file::PAGE_ROWS;
+use crate::error::Result;
+use crate::schema::Field;
 use crate::statistics::BOUND_BYTES;
 
 const SAMPLE_SIZE: usize = 1024;
 
 /// Reading one row decompresses a page and the dictionary of each column.
-const PAGE_BYTES: u64 = 256 << 10;
+const PAGE_BYTES: u64 = 64 << 10;
 const DICTIONARY_BYTES: u64 = 256 << 10;
 
 /// A search for the nearest vectors reads dozens of scattered ones.
@@ -22,6 +25,13 @@ const VECTOR_PAGE_BYTES: u64 = 32 << 10;
 
 /// Keeping a minimum and a maximum copies values, which is too dear for ones this long.
 const LONGEST_WITH_STATISTICS: u64 = 1 << 20;
+
+/// Compression is tried on at most so many rows, and only for a chunk that dwarfs them.
+const TRIAL_ROWS: usize = 2048;
+const FEWEST_ROWS_FOR_TRIAL: u64 = 32 * 1024;
+
+/// Every read has to undo compression, so it must save this share of a chunk, and a bit for every other row.
+const LEAST_SAVING: f64 = 0.15;
 
 const BLOOM_FALSE_POSITIVES: f64 = 0.01;
 
@@ -35,15 +45,70 @@ pub(super) struct Role {
 }
 
 /// The properties for the Parquet columns of one field, whose values in this row group are `arrays`.
-pub(super) fn choose_properties(schema: &SchemaDescriptor, role: Role, arrays: &[ArrayRef]) -> WriterProperties {
+pub(super) fn choose_properties(
+    field: &Field,
+    schema: &SchemaDescriptor,
+    role: Role,
+    arrays: &[ArrayRef],
+) -> Result<WriterProperties> {
     let rows: u64 = arrays.iter().map(|array| array.len() as u64).sum();
+    let uncompressed = choose_encodings(schema, role, arrays, rows);
+    let zstd = uncompressed.clone().into_builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
+    let has_plain = |types: &[PhysicalType]| {
+        let columns = schema.columns().iter();
+        columns.filter(|it| !uncompressed.dictionary_enabled(it.path())).any(|it| types.contains(&it.physical_type()))
+    };
+    let page_rows = uncompressed.data_page_row_count_limit();
+    if role.is_sketch {
+        return Ok(uncompressed);
+    } else if has_plain(&[PhysicalType::BYTE_ARRAY]) || rows * PAGE_ROWS < FEWEST_ROWS_FOR_TRIAL * page_rows as u64 {
+        return Ok(zstd.build());
+    }
+    let has_only_floats = schema.num_columns() == 1 && has_plain(&[PhysicalType::FLOAT, PhysicalType::DOUBLE]);
+    let split = has_only_floats.then(|| zstd.clone().set_encoding(Encoding::BYTE_STREAM_SPLIT).build());
+
+    // The batch in the middle stands for the rest, unless it is a scrap or mostly nulls.
+    let (before, after) = arrays.split_at(arrays.len() / 2);
+    let length = page_rows.min(TRIAL_ROWS);
+    let fullest = before.iter().chain(after.iter().rev()).max_by_key(|it| (it.len() - it.null_count()).min(length));
+    let sample = fullest.map(|array| array.slice(0, array.len().min(length))).expect("a row group has rows");
+    let estimate = |properties: &WriterProperties| estimate_bytes(field, schema, properties, &sample, rows);
+    let bytes = estimate(&uncompressed)?;
+    let mut best = (bytes - (bytes * LEAST_SAVING).max(rows as f64 / 16.0), uncompressed);
+    for candidate in [zstd.build()].into_iter().chain(split) {
+        let bytes = estimate(&candidate)?;
+        if bytes < best.0 {
+            best = (bytes, candidate);
+        }
+    }
+    Ok(best.1)
+}
+
+/// The size of the chunks of so many rows like the sample's.
+fn estimate_bytes(
+    field: &Field,
+    schema: &SchemaDescriptor,
+    properties: &WriterProperties,
+    sample: &ArrayRef,
+    rows: u64,
+) -> Result<f64> {
+    let mut trial = properties.clone().into_builder();
+    for column in schema.columns() {
+        trial = trial.set_column_bloom_filter_enabled(column.path().clone(), false);
+        trial = trial.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+    }
+    let chunks = chunks::write(field, schema, trial.build(), std::slice::from_ref(sample))?;
+    let sizes = chunks.iter().map(|chunk| &chunk.description().metadata).map(|chunk| {
+        let dictionary = chunk.dictionary_page_offset().map_or(0, |start| chunk.data_page_offset() - start);
+        dictionary as f64 + (chunk.compressed_size() - dictionary) as f64 * rows as f64 / sample.len() as f64
+    });
+    Ok(sizes.sum())
+}
+
+/// Everything but compression.
+fn choose_encodings(schema: &SchemaDescriptor, role: Role, arrays: &[ArrayRef], rows: u64) -> WriterProperties {
     let leaves: Vec<Vec<ArrayRef>> = arrays.iter().map(leaves).collect();
     let mut properties = WriterProperties::builder()
-        .set_compression(if role.is_sketch {
-            Compression::UNCOMPRESSED
-        } else {
-            Compression::ZSTD(ZstdLevel::default())
-        })
         .set_statistics_truncate_length(Some(BOUND_BYTES))
         .set_column_index_truncate_length(Some(BOUND_BYTES))
         .set_data_page_size_limit(4 * PAGE_BYTES as usize)
@@ -94,7 +159,7 @@ pub(super) fn choose_properties(schema: &SchemaDescriptor, role: Role, arrays: &
         }
     }
     // The writer checks a page's size after this many values.
-    let values_per_check = (64 * PAGE_BYTES / longest).clamp(1, PAGE_ROWS);
+    let values_per_check = (256 * PAGE_BYTES / longest).clamp(1, PAGE_ROWS);
     properties.set_data_page_row_count_limit(page_rows as usize).set_write_batch_size(values_per_check as usize).build()
 }
 
@@ -129,21 +194,23 @@ impl Profile {
         let stride = slots.div_ceil(SAMPLE_SIZE).max(1);
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let mut profile = Self::default();
-        let mut sample: Vec<i64> = Vec::new();
+        let (mut sample, mut passed) = (Vec::<i64>::new(), 0);
         for array in arrays {
             let values = Values::of(array);
             let count = (array.len() - array.null_count()) as u64;
             profile.values += count;
             if let Values::Variable(values) = &values {
-                profile.bytes += values.lengths().map(u64::from).sum::<u64>();
-                profile.longest = profile.longest.max(values.lengths().max().unwrap_or(0).into());
+                let add = |(bytes, longest): (u64, u64), length| (bytes + length, longest.max(length));
+                (profile.bytes, profile.longest) =
+                    values.lengths().map(u64::from).fold((profile.bytes, profile.longest), add);
             } else {
                 profile.bytes += count * array.data_type().primitive_width().unwrap_or(16) as u64;
             }
             // The jitter keeps the stride from resonating with values that repeat in a cycle.
-            let rows =
-                (0..array.len()).step_by(stride).map(|row| row + hasher.hash_one(row + sample.len()) as usize % stride);
+            let first = (stride - passed % stride) % stride;
+            let rows = (first..array.len()).step_by(stride).map(|row| row + scramble(passed + row) % stride);
             let rows: Vec<usize> = rows.filter(|&row| row < array.len() && array.is_valid(row)).collect();
+            passed += array.len();
             sample.extend(rows.into_iter().map(|row| match &values {
                 Values::I32(values) => values[row].into(),
                 Values::I64(values) => values[row],
@@ -153,7 +220,7 @@ impl Profile {
                     hasher.hash_one(&values.value(row)[..values.value(row).len().min(4096)]) as i64
                 }
                 // The writer has no dictionary for the other types.
-                _ => hasher.hash_one((row, profile.values)) as i64,
+                _ => (passed + row) as i64,
             }));
         }
         profile.ascends = sample.is_sorted();
@@ -168,6 +235,10 @@ impl Profile {
     fn average_bytes(&self) -> u64 {
         self.bytes / self.values.max(1)
     }
+}
+
+fn scramble(number: usize) -> usize {
+    ((number as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as usize
 }
 
 /// Chao's estimator: the values seen once and twice tell how many were not seen.

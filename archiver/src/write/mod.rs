@@ -4,6 +4,7 @@
 //! (`row_groups`); another has these encoded (`encode`) and stores them (`files`). Files are durable before they are
 //! returned. On failure they are deleted; a crash can leave some, which nothing lists.
 
+mod chunks;
 mod digesting;
 mod encode;
 mod encoding;
@@ -50,15 +51,15 @@ pub struct ExportOptions {
 }
 
 impl ExportOptions {
-    /// The unit in which memory is shared out: one each for the row groups being filled and encoded, one for the
-    /// encoded copy, two for the reorder window and two for the external sort.
+    /// The unit in which memory is shared out: a little over one each for the row groups being filled and encoded,
+    /// and for the reorder window; one for the encoded copy, and two for the external sort.
     fn memory_share(&self) -> u64 {
         (self.memory_limit as u64 / 8).max(64 << 10)
     }
 
     /// The most that a row group holds before encoding, which also bounds a reader's memory.
     fn row_group_bytes(&self) -> u64 {
-        self.memory_share().min(64 << 20)
+        (self.memory_share() / 4 * 5).min(64 << 20)
     }
 }
 

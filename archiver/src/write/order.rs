@@ -10,10 +10,14 @@ use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
 
 use super::rows::{Rows, rows_within};
+use crate::arrays::Values;
 use crate::error::Result;
 use crate::threads::check_interrupt;
 
 const BATCH_ROWS: usize = 8192;
+
+/// Fewer rows in order than this are copied, since each batch has its own cost.
+const SHORTEST_RUN: usize = 512;
 
 /// The positions of the columns to sort by; not empty.
 #[derive(Clone)]
@@ -34,6 +38,21 @@ impl SortKey {
 }
 
 impl Keys {
+    /// The rows' positions in sorted order. Equal keys keep theirs.
+    fn order(&self) -> Result<Vec<u32>> {
+        // The usual key is one time or number, which needs no call for each comparison.
+        let is_simple = self.0.len() == 1 && self.0[0].null_count() == 0;
+        Ok(match Values::of(&self.0[0]) {
+            Values::I32(values) if is_simple => order_of_integers(&values),
+            Values::I64(values) if is_simple => order_of_integers(&values),
+            _ => {
+                let (mut order, compare) = (Vec::from_iter(0..self.0[0].len() as u32), self.comparator(self)?);
+                order.sort_by(|&left, &right| compare(left as usize, right as usize));
+                order
+            }
+        })
+    }
+
     /// Compares a row of these keys with a row of the others.
     pub fn comparator(&self, other: &Keys) -> Result<impl Fn(usize, usize) -> Ordering + use<>> {
         let options = SortOptions { descending: false, nulls_first: false };
@@ -43,6 +62,18 @@ impl Keys {
             columns.iter().map(|compare| compare(left, right)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
         })
     }
+}
+
+fn order_of_integers<T: Copy + Ord>(keys: &[T]) -> Vec<u32> {
+    let mut order = Vec::from_iter(0..keys.len() as u32);
+    if keys.array_windows().filter(|[left, right]| left > right).count() <= keys.len() / 16 {
+        order.sort_by_key(|&row| keys[row as usize]);
+        return order;
+    }
+    // Far from their order, keys would be fetched from all over memory, so they move with their positions.
+    let mut pairs: Vec<_> = keys.iter().copied().zip(order).collect();
+    pairs.sort_by_key(|&(key, _)| key);
+    pairs.into_iter().map(|(_, row)| row).collect()
 }
 
 /// Batches and the order of their rows. A row's arrival is its index over all the batches, its rank its sorted one.
@@ -60,10 +91,7 @@ impl Sorted {
         let keys = key.0.iter().map(|&column| Ok(concat(&column_of(&batches, column))?));
         let keys = Keys(keys.collect::<Result<_>>()?);
         let starts = batches.iter().scan(0, |next, batch| Some(std::mem::replace(next, *next + batch.len()))).collect();
-        let mut arrivals_by_rank: Vec<u32> = (0..keys.0[0].len() as u32).collect();
-        let compare = keys.comparator(&keys)?;
-        arrivals_by_rank.sort_by(|&left, &right| compare(left as usize, right as usize));
-        Ok(Self { batches, starts, keys, arrivals_by_rank })
+        Ok(Self { batches, starts, arrivals_by_rank: keys.order()?, keys })
     }
 
     pub fn len(&self) -> usize {
@@ -88,16 +116,17 @@ impl Sorted {
         while !rest.is_empty() {
             check_interrupt()?;
             let (batch, first) = self.locate(rest[0]);
-            let limit = BATCH_ROWS.min(rest.len());
-            let within_batch = limit.min(self.batches[batch].len() - first);
-            let in_order = rest[..within_batch].windows(2).all(|pair| pair[0] + 1 == pair[1]);
-            let rows = if in_order && (within_batch == limit || within_batch >= 64) {
+            let next = &rest[..BATCH_ROWS.min(rest.len())];
+            let runs = || next.chunk_by(|left, right| left + 1 == *right).map(<[u32]>::len);
+            let rows = if let Some(run) = runs().next().filter(|&run| run >= SHORTEST_RUN.min(next.len())) {
+                let within_batch = run.min(self.batches[batch].len() - first);
                 let count = rows_within(sizes[batch][first..first + within_batch].iter().copied(), max_bytes);
                 self.batches[batch].slice(first..first + count)
             } else {
-                let places = rest[..limit].iter().map(|&arrival| self.locate(arrival));
-                let count = rows_within(places.clone().map(|(batch, row)| sizes[batch][row]), max_bytes);
-                self.gather(&places.take(count).collect::<Vec<_>>())?
+                let scattered = runs().take_while(|&run| run < SHORTEST_RUN).sum();
+                let mut places: Vec<_> = next[..scattered].iter().map(|&arrival| self.locate(arrival)).collect();
+                places.truncate(rows_within(places.iter().map(|&(batch, row)| sizes[batch][row]), max_bytes));
+                self.gather(&places)?
             };
             rest = &rest[rows.len()..];
             sink(rows)?;

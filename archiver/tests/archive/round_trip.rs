@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use coldfront_archiver::*;
 use fastrand::Rng;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::basic::Compression;
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use roaring::RoaringTreemap;
 
 use crate::fixtures::*;
@@ -33,6 +34,18 @@ fn every_kind_comes_back_exactly() {
         assert_eq!(written.checksum, *blake3::hash(&lake.store.get(&written.file.path).unwrap()).as_bytes());
         lake.open(&written).verify(&written.checksum).unwrap();
     }
+}
+
+#[test]
+fn every_kind_comes_back_from_a_row_group_large_enough_for_trials_of_compression() {
+    let (lake, fields) = (Lake::new(), every_kind());
+    let rows = random_rows(&mut Rng::with_seed(3), &fields, 33_000);
+    let written = lake.export_one_file(&lake.options(&fields), &rows);
+    assert_same(&lake.read(&written, &fields), &numbered(&rows), ());
+    let footer = footer(&lake, &written);
+    let is_uncompressed = |chunk: &ColumnChunkMetaData| chunk.compression() == Compression::UNCOMPRESSED;
+    let chunks = footer.row_group(0).columns();
+    assert!(chunks.iter().any(is_uncompressed) && !chunks.iter().all(is_uncompressed));
 }
 
 #[test]
@@ -120,11 +133,13 @@ fn pages_are_aligned_and_encodings_suit_the_values() {
     let mut rows = rows_with_keys(0..20_000);
     (0..).zip(&mut rows).for_each(|(ordinal, row)| row.push(Value::text(["red", "green"][ordinal % 2])));
     let footer = footer(&lake, &lake.export_one_file(&lake.options(&fields), &rows));
-    for (index, encoding) in [DELTA_BINARY_PACKED, PLAIN, RLE_DICTIONARY].into_iter().enumerate() {
+    // So many rows of the text would make too large a page.
+    let expected = [(DELTA_BINARY_PACKED, PAGE_ROWS), (PLAIN, PAGE_ROWS / 4), (RLE_DICTIONARY, PAGE_ROWS)];
+    for (index, (encoding, page_rows)) in expected.into_iter().enumerate() {
         assert!(footer.row_group(0).column(index).page_encoding_stats_mask().unwrap().is_only(encoding), "{index}");
         let pages = footer.offset_index().unwrap()[0][index].page_locations();
         let starts: Vec<u64> = pages.iter().map(|page| page.first_row_index as u64).collect();
-        assert_eq!(starts, (0..20_000).step_by(PAGE_ROWS as usize).collect::<Vec<_>>());
+        assert_eq!(starts, (0..20_000).step_by(page_rows as usize).collect::<Vec<_>>());
     }
 }
 

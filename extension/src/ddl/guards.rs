@@ -4,10 +4,14 @@
 //! A constraint stays `NOT VALID` on a partitioned table, so that adding it reads no row and any table can be attached.
 //! Each leaf's copy is validated when that leaf is archived.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use pgrx::pg_sys::{self, Oid};
 
 use super::validation::Validation;
 use super::{clamping, digest, run, stored_columns, stored_type, validate_constraint};
+use crate::lru::Lru;
 use crate::pg::error::{Error, OrRaise, Result, SqlState};
 use crate::pg::names::{self, qualified, quoted};
 use crate::pg::relation::{Column, LockMode, OpenRelation};
@@ -19,6 +23,13 @@ pub(super) const PREFIX: &str = "coldfront_guard_";
 
 /// What is left of an identifier after the prefix.
 const LONGEST_SUFFIX: usize = 47;
+
+type KnownLimits = Lru<(Oid, i32), Rc<Option<Limits>>>;
+
+thread_local! {
+    /// By type and modifier. Built-in types never change, and looking them up again would slow every statement.
+    static BUILT_IN_LIMITS: RefCell<KnownLimits> = RefCell::new(Lru::new(256));
+}
 
 /// A guard that a table has.
 pub(super) struct Guard {
@@ -170,8 +181,14 @@ pub(super) fn limits(column: &Column) -> Result<Option<Limits>> {
 /// `coldfront.is_storable(anyelement)`.
 pub fn is_storable(call: FunctionCall) -> bool {
     let limits = call.cached(|| {
-        let (type_oid, typmod) = call.argument_type();
-        stored_type(type_oid, typmod).and_then(|stored| Limits::of(&stored)).or_raise()
+        let key @ (type_oid, typmod) = call.argument_type();
+        BUILT_IN_LIMITS.with_borrow_mut(|known| known.get(&key)).unwrap_or_else(|| {
+            let limits = Rc::new(stored_type(type_oid, typmod).and_then(|stored| Limits::of(&stored)).or_raise());
+            if type_oid.to_u32() < pg_sys::FirstNormalObjectId {
+                BUILT_IN_LIMITS.with_borrow_mut(|known| known.insert(key, Rc::clone(&limits), 1));
+            }
+            limits
+        })
     });
-    limits.as_ref().is_none_or(|limits| limits.allow(call.argument()))
+    Option::as_ref(limits).is_none_or(|limits| limits.allow(call.argument()))
 }

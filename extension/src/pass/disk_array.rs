@@ -33,7 +33,9 @@ impl<const N: usize> DiskArray<N> {
                 None => self.file.insert(tempfile::tempfile_in(temporary_directory()?)?),
             };
             file.write_all_at(self.buffer.as_flattened(), self.start * N as u64)?;
-            file.set_len(index * N as u64)?;
+            if index > self.start + self.buffer.len() as u64 {
+                file.set_len(index * N as u64)?;
+            }
             self.start = index;
             self.buffer.clear();
         }

@@ -17,7 +17,7 @@ const MAX_ALIGNMENT: usize = 8;
 pub struct Elements<'a> {
     payload: &'a [u8],
     layout: Layout,
-    has_nulls: bool,
+    pub has_nulls: bool,
     next: usize,
     count: usize,
     offset: usize,
@@ -43,7 +43,7 @@ impl Elements<'_> {
 impl Iterator for Elements<'_> {
     type Item = Option<Datum>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Option<Datum>> {
         let index = (self.next < self.count).then_some(self.next)?;
         self.next += 1;

@@ -159,7 +159,9 @@ impl Node {
                 let child = &mut self.children[0];
                 let mut elements = output.required(Elements::of(value, child.layout, child.form.needs_alignment()))?;
                 match child.form {
-                    Form::Text => elements.for_each(|element| child.output.add_payloads(&[element])),
+                    Form::Text if !elements.has_nulls => {
+                        elements.flatten().for_each(|element| child.output.add_bytes(datum::payload(element)));
+                    }
                     _ => elements.try_for_each(|element| child.push(element))?,
                 }
                 output.add_list(child.output.len())?;

@@ -1,7 +1,7 @@
 //! An Arrow array in the making, without its children.
 
 use arrow_array::{Array, ArrayRef, make_array};
-use arrow_buffer::{ArrowNativeType, BooleanBufferBuilder, MutableBuffer, NullBufferBuilder};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, MutableBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use coldfront_archiver::{Field, Kind};
@@ -12,10 +12,14 @@ use super::strings::{Flaw, Strings};
 use crate::pg::datum;
 use crate::pg::error::{Error, Result, SqlState};
 
+/// Room for more values than this is given up between arrays.
+const MOST_KEPT: usize = 1 << 20;
+
 pub struct Output {
     name: String,
     data_type: DataType,
-    nulls: NullBufferBuilder,
+    /// Packing these at the end is quicker than setting a bit for each.
+    is_valid: Vec<bool>,
     values: Values,
 }
 
@@ -39,12 +43,12 @@ impl Output {
             Kind::Struct(_) => Values::InChildren,
             _ => Values::Fixed(MutableBuffer::new(0), data_type.primitive_width().unwrap_or(UUID_LENGTH)),
         };
-        Self { name: field.name.clone(), data_type, nulls: NullBufferBuilder::new(0), values }
+        Self { name: field.name.clone(), data_type, is_valid: Vec::new(), values }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.nulls.len()
+        self.is_valid.len()
     }
 
     #[inline]
@@ -55,7 +59,7 @@ impl Output {
     /// Returns whether the children need a null too.
     #[inline]
     pub fn add_null(&mut self) -> bool {
-        self.nulls.append_null();
+        self.is_valid.push(false);
         match &mut self.values {
             Values::Bits(bits) => bits.append(false),
             Values::Fixed(buffer, width) => buffer.extend_zeros(*width),
@@ -69,12 +73,12 @@ impl Output {
     #[inline]
     pub fn add<T: ArrowNativeType>(&mut self, value: T) {
         self.fixed::<T>().push(value);
-        self.nulls.append_non_null();
+        self.is_valid.push(true);
     }
 
     /// Returns how many values there are now.
     pub fn add_all<T: ArrowNativeType>(&mut self, values: &[T]) -> usize {
-        self.nulls.append_n_non_nulls(values.len());
+        self.is_valid.resize(self.len() + values.len(), true);
         self.fixed::<T>().extend_from_slice(values);
         self.len()
     }
@@ -82,8 +86,12 @@ impl Output {
     /// Adds datums that are passed by value.
     #[inline]
     pub fn add_words<T: ArrowNativeType>(&mut self, values: &[Option<Datum>], convert: impl Fn(usize) -> T) {
-        self.fixed::<T>().extend(values.iter().map(|value| value.map_or_else(T::default, |it| convert(it.value()))));
-        self.add_nulls_of(values);
+        let (start, buffer) = (self.len(), self.fixed::<T>());
+        buffer.extend_zeros(values.len() * size_of::<T>());
+        for (word, value) in buffer.typed_data_mut()[start..].iter_mut().zip(values) {
+            *word = convert(value.map_or(0, Datum::value));
+        }
+        self.is_valid.extend(values.iter().map(Option::is_some));
     }
 
     /// Adds datums of variable length, as they are.
@@ -91,22 +99,13 @@ impl Output {
     pub fn add_payloads(&mut self, values: &[Option<Datum>]) {
         let strings = self.strings();
         values.iter().for_each(|value| strings.add(|out| out.extend_from_slice(value.map_or(&[], datum::payload))));
-        self.add_nulls_of(values);
-    }
-
-    #[inline]
-    fn add_nulls_of(&mut self, values: &[Option<Datum>]) {
-        if values.iter().all(Option::is_some) {
-            self.nulls.append_n_non_nulls(values.len());
-        } else {
-            values.iter().for_each(|value| self.nulls.append(value.is_some()));
-        }
+        self.is_valid.extend(values.iter().map(Option::is_some));
     }
 
     pub fn add_bit(&mut self, bit: bool) {
         let Values::Bits(bits) = &mut self.values else { mismatch(&self.name) };
         bits.append(bit);
-        self.nulls.append_non_null();
+        self.is_valid.push(true);
     }
 
     #[inline]
@@ -118,7 +117,7 @@ impl Output {
     #[inline]
     pub fn add_written(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         self.strings().add(write);
-        self.nulls.append_non_null();
+        self.is_valid.push(true);
     }
 
     /// Adds the list that ends before the child's value number `end`.
@@ -127,13 +126,13 @@ impl Output {
         let offset = self.required(i32::try_from(end).ok())?;
         let Values::Offsets(offsets) = &mut self.values else { mismatch(&self.name) };
         offsets.push(offset);
-        self.nulls.append_non_null();
+        self.is_valid.push(true);
         Ok(())
     }
 
     /// Adds the struct whose fields were last added to the children.
     pub fn add_struct(&mut self) {
-        self.nulls.append_non_null();
+        self.is_valid.push(true);
     }
 
     /// Strings must have passed this before [`Self::finish`].
@@ -156,13 +155,17 @@ impl Output {
             Values::Fixed(buffer, _) => buffer.len(),
             Values::Strings(strings) => strings.memory(),
             Values::Offsets(offsets) => size_of_val(offsets.as_slice()),
-            Values::Bits(_) | Values::InChildren => self.len() / 8,
+            Values::Bits(_) | Values::InChildren => self.len(),
         }
     }
 
     /// Leaves room for as many values again.
     pub fn finish(&mut self, children: Vec<ArrayRef>) -> ArrayRef {
-        let (length, nulls) = (self.len(), self.nulls.finish());
+        // A fold with no early exit is compiled to vector instructions.
+        let (length, has_nulls) = (self.len(), !self.is_valid.iter().fold(true, |all, &is_valid| all & is_valid));
+        let nulls = has_nulls.then(|| BooleanBuffer::collect_bool(length, |index| self.is_valid[index]).into());
+        self.is_valid.clear();
+        self.is_valid.shrink_to(MOST_KEPT);
         let buffer = match &mut self.values {
             Values::Strings(strings) => {
                 let (bytes, array) = (strings.length(), strings.finish(nulls));

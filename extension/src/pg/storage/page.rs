@@ -86,24 +86,31 @@ impl<'a> Page<'a> {
         self.locked(pg_sys::BUFFER_LOCK_SHARE, |page| unsafe {
             let header = &*page.cast::<pg_sys::PageHeaderData>();
             let all_visible = header.pd_flags & pg_sys::PD_ALL_VISIBLE as u16 != 0;
-            let tuples = (1..=last_offset(page)).filter_map(|offset| {
-                let mut data = tuple_at(page, self.table, Tid { block: self.block, offset })?;
+            let (last, table) = (last_offset(page), self.table.oid());
+            let mut tuples = Vec::with_capacity(last.into());
+            for offset in 1..last + 1 {
+                let Some(data) = tuple_within(page, table, Tid { block: self.block, offset }) else { continue };
                 let inserted_by = (*data.t_data).t_choice.t_heap.t_xmin;
-                let is_old = is_frozen(&*data.t_data) || precedes(inserted_by, horizon);
-                let state = match all_visible {
-                    true => TupleState::VisibleToAll,
-                    false => match pg_sys::HeapTupleSatisfiesVacuum(&mut data, horizon, self.buffer) {
-                        HTSV_Result::HEAPTUPLE_LIVE if is_old => TupleState::VisibleToAll,
-                        HTSV_Result::HEAPTUPLE_DEAD => TupleState::Dead,
-                        _ => TupleState::Unsettled,
-                    },
-                };
-                Some(Tuple { data, state, inserted_by, page: std::marker::PhantomData })
-            });
-            let mut found = Vec::with_capacity(last_offset(page).into());
-            found.extend(tuples);
-            found
+                let state = if all_visible { TupleState::VisibleToAll } else { self.judge(data, horizon) };
+                tuples.push(Tuple { data, state, inserted_by, page: std::marker::PhantomData });
+            }
+            tuples
         })
+    }
+
+    /// # Safety
+    /// The tuple is on this page, which is locked.
+    #[inline(never)]
+    unsafe fn judge(&self, mut tuple: pg_sys::HeapTupleData, horizon: TransactionId) -> TupleState {
+        // SAFETY: as the caller promised.
+        unsafe {
+            let is_old = is_frozen(&*tuple.t_data) || precedes((*tuple.t_data).t_choice.t_heap.t_xmin, horizon);
+            match pg_sys::HeapTupleSatisfiesVacuum(&mut tuple, horizon, self.buffer) {
+                HTSV_Result::HEAPTUPLE_LIVE if is_old => TupleState::VisibleToAll,
+                HTSV_Result::HEAPTUPLE_DEAD => TupleState::Dead,
+                _ => TupleState::Unsettled,
+            }
+        }
     }
 
     /// Changes a tuple's header, with WAL, while the page is locked. `change` returns whether it did.
@@ -136,11 +143,13 @@ impl Drop for Page<'_> {
 }
 
 impl Tuple<'_> {
+    #[inline]
     pub fn tid(&self) -> Tid {
         self.data.t_self.into()
     }
 
     /// The room that it takes on its page.
+    #[inline]
     pub fn bytes(&self) -> u64 {
         u64::from(self.data.t_len).next_multiple_of(8) + size_of::<pg_sys::ItemIdData>() as u64
     }
@@ -172,19 +181,26 @@ unsafe fn last_offset(page: pg_sys::Page) -> OffsetNumber {
 
 /// # Safety
 /// `page` is the locked page of `table` that `tid` names, or a copy of it.
-#[inline]
 pub(super) unsafe fn tuple_at(page: pg_sys::Page, table: Relation, tid: Tid) -> Option<pg_sys::HeapTupleData> {
-    // SAFETY: the offset is checked, and a normal line pointer leads to a tuple on the page.
+    // SAFETY: the offset is checked.
+    unsafe { (1..=last_offset(page)).contains(&tid.offset).then(|| tuple_within(page, table.oid(), tid))? }
+}
+
+/// # Safety
+/// As for [`tuple_at`], and the page has a line pointer at that offset.
+#[inline(always)]
+unsafe fn tuple_within(page: pg_sys::Page, table: pg_sys::Oid, tid: Tid) -> Option<pg_sys::HeapTupleData> {
+    // SAFETY: a normal line pointer leads to a tuple on the page.
     unsafe {
-        if !(1..=last_offset(page)).contains(&tid.offset) {
-            return None;
-        }
-        let pointer = *(*page.cast::<pg_sys::PageHeaderData>()).pd_linp.as_ptr().add(usize::from(tid.offset) - 1);
-        (pointer.lp_flags() == pg_sys::LP_NORMAL).then(|| pg_sys::HeapTupleData {
-            t_len: pointer.lp_len(),
+        let pointers = (&raw const (*page.cast::<pg_sys::PageHeaderData>()).pd_linp).cast::<u32>();
+        // The generated accessors of these bit fields take them a bit at a time.
+        let pointer = pointers.add(usize::from(tid.offset) - 1).read();
+        let (start, flags, length) = (pointer & 0x7fff, pointer >> 15 & 3, pointer >> 17);
+        (flags == pg_sys::LP_NORMAL).then(|| pg_sys::HeapTupleData {
+            t_len: length,
             t_self: tid.into(),
-            t_tableOid: table.oid(),
-            t_data: page.add(pointer.lp_off() as usize).cast(),
+            t_tableOid: table,
+            t_data: page.add(start as usize).cast(),
         })
     }
 }

@@ -39,6 +39,7 @@ pub fn header(payload: usize) -> [u8; HEADER] {
 }
 
 /// The lengths of the header and of the whole of the untoasted value that starts `bytes`.
+#[inline]
 pub fn extent(bytes: &[u8]) -> (usize, usize) {
     match *bytes {
         [short, ..] if short & 1 == 1 => (1, usize::from(short >> 1)),
@@ -57,10 +58,15 @@ pub fn payload<'a>(value: Datum) -> &'a [u8] {
         let (skip, length) = match *start {
             short if short & 1 == 1 && short != 1 => (1, usize::from(short >> 1)),
             plain if plain & 3 == 0 => (HEADER, (start.cast::<u32>().read_unaligned() >> 2) as usize),
-            _ => return payload(untoasted(value)),
+            _ => return toasted_payload(value),
         };
         std::slice::from_raw_parts(start.add(skip), length - skip)
     }
+}
+
+#[cold]
+fn toasted_payload<'a>(value: Datum) -> &'a [u8] {
+    payload(untoasted(value))
 }
 
 /// A variable-length value with a full header, and so with aligned contents.

@@ -33,3 +33,23 @@ const CONTAINER: u32 = 0x5000_0000;
 /// The bytes that have an escape of their own, each with its letter.
 const ESCAPES: [(u8, u8); 7] =
     [(b'"', b'"'), (b'\\', b'\\'), (b'\n', b'n'), (b'\r', b'r'), (b'\t', b't'), (0x08, b'b'), (0x0C, b'f')];
+
+/// Most strings are short, and are searched and copied as a block of this length, with no loop and no call.
+type Block = [u8; 16];
+
+/// How many bytes at the start need no escape. Subtracting sets the top bit of each byte that was too small.
+#[inline(always)]
+fn plain_bytes(block: &Block) -> usize {
+    let each = |byte| u128::from_le_bytes([byte; 16]);
+    let bytes = u128::from_le_bytes(*block);
+    let zeros = |bytes: u128| bytes.wrapping_sub(each(1));
+    let special = bytes.wrapping_sub(each(b' ')) | zeros(bytes ^ each(b'"')) | zeros(bytes ^ each(b'\\'));
+    (special & !bytes & each(0x80)).trailing_zeros() as usize / 8
+}
+
+#[inline(always)]
+fn append_start(block: &Block, length: usize, out: &mut Vec<u8>) {
+    let end = out.len() + length;
+    out.extend_from_slice(block);
+    out.truncate(end);
+}

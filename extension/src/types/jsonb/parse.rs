@@ -125,7 +125,7 @@ impl Parser {
     }
 
     /// Writes a container's header, room for its entries, and its keys.
-    #[inline]
+    #[inline(always)]
     fn open(&self, index: usize, text: &[u8], payload: &mut Vec<u8>) -> Option<Container> {
         let Token::Container { flags, children: count, end } = self.tokens[index] else { return None };
         let (start, is_object) = (payload.len(), flags == OBJECT);
@@ -145,22 +145,22 @@ impl Parser {
 }
 
 impl Container {
-    #[inline]
+    #[inline(always)]
     fn add_scalar(&mut self, token: Token, text: &[u8], payload: &mut Vec<u8>) -> Option<()> {
         let child = payload.len();
         let kind = match token {
             Token::String { start, end, has_escapes } => {
                 let string = &text[start as usize..end as usize];
-                if has_escapes {
-                    unescape(string, payload)?
-                } else {
-                    payload.extend_from_slice(string)
+                match text[start as usize..].first_chunk() {
+                    _ if has_escapes => unescape(string, payload)?,
+                    Some(block) if string.len() <= size_of::<Block>() => append_start(block, string.len(), payload),
+                    _ => payload.extend_from_slice(string),
                 }
                 STRING
             }
             Token::Number { start, end } => {
                 let number = child.next_multiple_of(WORD) + datum::HEADER;
-                payload.resize(number, 0);
+                append_start(&[0; _], number - child, payload);
                 numeric::from_text(&text[start as usize..end as usize], payload)?;
                 let header = datum::header(payload.len() - number);
                 payload[number - datum::HEADER..number].copy_from_slice(&header);
@@ -186,8 +186,9 @@ impl Container {
     }
 }
 
+#[inline]
 fn align(payload: &mut Vec<u8>) {
-    payload.resize(payload.len().next_multiple_of(WORD), 0);
+    append_start(&[0; _], payload.len().wrapping_neg() % WORD, payload);
 }
 
 /// The string whose opening quote is at `quote`, and its length with both quotes.
@@ -195,7 +196,9 @@ fn align(payload: &mut Vec<u8>) {
 fn string_token(text: &[u8], quote: usize) -> Option<(Token, usize)> {
     let (mut end, mut has_escapes) = (quote + 1, false);
     loop {
-        end += memchr::memchr2(b'"', b'\\', text.get(end..)?)?;
+        let rest = text.get(end..)?;
+        let near = rest.first_chunk().map(plain_bytes).filter(|&plain| plain < size_of::<Block>());
+        end += near.or_else(|| memchr::memchr2(b'"', b'\\', rest))?;
         if text[end] == b'"' {
             return Some((Token::String { start: quote as u32 + 1, end: end as u32, has_escapes }, end + 1 - quote));
         }

@@ -7,8 +7,6 @@ use super::*;
 use crate::pg::datum;
 use crate::types::{bytes_at, numeric};
 
-const BLOCK: usize = 16;
-
 #[derive(Default)]
 pub struct Printer {
     /// The containers around the one being printed.
@@ -86,7 +84,7 @@ impl Container {
     }
 
     /// Prints what comes before the next value, and returns that value.
-    #[inline]
+    #[inline(always)]
     fn next_value(&mut self, payload: &[u8], text: &mut Vec<u8>) -> (u32, Range<usize>) {
         let mut index = self.printed;
         if index > 0 {
@@ -108,37 +106,17 @@ impl Container {
 /// Writes an opening quote, the string, and `ending`.
 #[inline(always)]
 fn write_string<const N: usize>(payload: &[u8], string: Range<usize>, ending: &[u8; N], text: &mut Vec<u8>) {
-    let length = string.len();
-    // Most strings are short. Copying a fixed number of bytes, and then dropping some, takes no loop and no call.
-    match payload[string.start..].first_chunk().filter(|block| length <= BLOCK && is_plain(block, length)) {
-        Some(block) => {
-            let (start, mut written) = (text.len(), [b'"'; 2 * BLOCK]);
-            written[1..=BLOCK].copy_from_slice(block);
-            text.extend_from_slice(&written);
-            text[start + 1 + length..][..N].copy_from_slice(ending);
-            text.truncate(start + 1 + length + N);
-        }
-        None => {
-            write_any_string(&payload[string], text);
-            text.extend_from_slice(ending);
-        }
+    text.push(b'"');
+    match payload[string.start..].first_chunk() {
+        Some(block) if string.len() <= plain_bytes(block) => append_start(block, string.len(), text),
+        _ => write_any_string(&payload[string], text),
     }
-}
-
-#[inline]
-fn needs_escape(byte: u8) -> bool {
-    (byte < b' ') | (byte == b'"') | (byte == b'\\')
-}
-
-/// Whether the first `length` bytes need no escape. A fold with no early exit is compiled to vector instructions.
-#[inline]
-fn is_plain(block: &[u8; BLOCK], length: usize) -> bool {
-    let places: [u8; BLOCK] = std::array::from_fn(|place| place as u8);
-    !block.iter().zip(places).fold(false, |found, (&byte, place)| found | needs_escape(byte) & (place < length as u8))
+    text.extend_from_slice(ending);
 }
 
 fn write_any_string(string: &[u8], text: &mut Vec<u8>) {
-    text.push(b'"');
+    let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    // A fold with no early exit is compiled to vector instructions.
     if !string.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
         return text.extend_from_slice(string);
     }
