@@ -95,10 +95,8 @@ fn compare(values: &Values, comparison: Comparison, value: &Scalar) -> Option<Bo
         (Values::I32(values), Scalar::Int(value)) => compare_integers(values, comparison, *value),
         (Values::I64(values), Scalar::Int(value)) => compare_integers(values, comparison, *value),
         (Values::I128(values), Scalar::Int(value)) => compare_integers(values, comparison, *value),
-        (Values::F32(values), Scalar::Float(value)) => {
-            mark(values, |x| comparison.holds(compare_floats(x.into(), *value)))
-        }
-        (Values::F64(values), Scalar::Float(value)) => mark(values, |x| comparison.holds(compare_floats(x, *value))),
+        (Values::F32(values), Scalar::Float(value)) => compare_with_float(values, comparison, *value),
+        (Values::F64(values), Scalar::Float(value)) => compare_with_float(values, comparison, *value),
         (Values::Fixed(values), Scalar::Bytes(value)) => {
             BooleanBuffer::collect_bool(values.len(), |row| comparison.holds(values.value(row).cmp(value)))
         }
@@ -128,6 +126,18 @@ fn compare_integers<T: Copy + Ord + TryFrom<i128>>(values: &[T], comparison: Com
         Comparison::Eq => mark(values, |x| x == value),
         Comparison::Ge => mark(values, |x| x >= value),
         Comparison::Gt => mark(values, |x| x > value),
+    }
+}
+
+fn compare_with_float<T: Copy + Into<f64>>(values: &[T], comparison: Comparison, value: f64) -> BooleanBuffer {
+    match comparison {
+        _ if value.is_nan() => mark(values, |x| comparison.holds(compare_floats(x.into(), value))),
+        Comparison::Lt => mark(values, |x| x.into() < value),
+        Comparison::Le => mark(values, |x| x.into() <= value),
+        Comparison::Eq => mark(values, |x| x.into() == value),
+        // NaN is above every other value.
+        Comparison::Ge => !&mark(values, |x| x.into() < value),
+        Comparison::Gt => !&mark(values, |x| x.into() <= value),
     }
 }
 

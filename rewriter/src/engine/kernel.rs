@@ -10,6 +10,7 @@ use duckdb_neo::enums::{FunctionProperty, FunctionPropertyStability};
 use duckdb_neo::signature::FunctionParameterKind;
 use duckdb_neo::{AsRaw, ffi};
 
+use super::repeats::Repeats;
 use super::vector::{Argument, Output, Sink, View, api};
 use super::{Error, Physical};
 use crate::exact::{Declined, Exact, Prepared};
@@ -66,7 +67,7 @@ pub trait Function<'a, Parameters> {
 pub struct Kept<S>(PhantomData<S>);
 
 macro_rules! arity {
-    ($($kept:ident $state:ident)?; $($index:literal $parameter:ident $value:ident),*) => {
+    ($is_pure:literal $($kept:ident $state:ident)?; $($index:literal $parameter:ident $value:ident),*) => {
         impl<'a, F, R, $($kept,)? $($parameter),*> Function<'a, ($(Kept<$kept>,)? $($parameter,)*)> for F
         where
             F: Fn($(&mut $kept,)? $($parameter),*) -> Exact<R>,
@@ -97,7 +98,12 @@ macro_rules! arity {
                 }
                 $(let mut $state = $kept::prepare(i64::read(&argument(0, Physical::BigInt)?, 0, &mut ())?.ok_or(Declined)?)?;)?
                 $(let mut $value = (argument($index, $parameter::physical())?, $parameter::Memory::default());)*
+                let mut repeats = $is_pure.then(|| Repeats::among(&[$($value.0),*])).flatten();
                 for row in 0..rows {
+                    if let Some(earlier) = repeats.as_mut().and_then(|repeats| repeats.earlier(row)) {
+                        sink.repeat::<R>(earlier, row)?;
+                        continue;
+                    }
                     $(let Some($value) = $parameter::read(&$value.0, row, &mut $value.1)? else {
                         sink.put_null(row)?;
                         continue;
@@ -110,11 +116,11 @@ macro_rules! arity {
     };
 }
 
-arity!(; 0 A first);
-arity!(; 0 A first, 1 B second);
-arity!(; 0 A first, 1 B second, 2 C third);
-arity!(S state; 1 A first);
-arity!(S state; 1 A first, 2 B second);
+arity!(true; 0 A first);
+arity!(true; 0 A first, 1 B second);
+arity!(true; 0 A first, 1 B second, 2 C third);
+arity!(false S state; 1 A first);
+arity!(false S state; 1 A first, 2 B second);
 
 unsafe extern "C" fn run(
     call: ffi::duckdb_v2_scalar_function_exec_info_handle,

@@ -9,6 +9,7 @@ mod instance;
 mod kernel;
 mod physical;
 mod registry;
+mod repeats;
 mod scan;
 mod vector;
 
@@ -29,7 +30,7 @@ pub(crate) use self::physical::Physical;
 pub(crate) use self::registry::{Registered, lock};
 pub(crate) use self::scan::FUNCTION as SCAN_FUNCTION;
 use self::scan::Scan;
-pub(crate) use self::vector::{Argument, List, Text};
+pub(crate) use self::vector::{Argument, List, Text, place_of};
 use crate::Statement;
 
 /// How many batches the caller may feed ahead, so that it can work while DuckDB is busy with another source.

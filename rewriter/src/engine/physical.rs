@@ -15,6 +15,7 @@ use crate::Value;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Physical {
     Boolean,
+    Byte,
     Integer,
     BigInt,
     HugeInt,
@@ -31,6 +32,7 @@ impl fmt::Display for Physical {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Boolean => "BOOLEAN",
+            Self::Byte => "UTINYINT",
             Self::Integer => "INTEGER",
             Self::BigInt => "BIGINT",
             Self::HugeInt => "HUGEINT",

@@ -39,6 +39,8 @@ pub(super) const INLINE: usize = 12;
 pub struct View<'a> {
     rows: ffi::duckdb_v2_vector_view,
     elements: ffi::duckdb_v2_vector_view,
+    is_constant: bool,
+    holds_text: bool,
     vector: PhantomData<&'a ()>,
 }
 
@@ -46,7 +48,7 @@ impl View<'_> {
     /// # Safety
     /// `vector` must be an argument of the running call, of type `physical`, and be read only as that.
     pub(super) unsafe fn open(vector: ffi::duckdb_v2_vector_handle, physical: &Physical) -> Exact<Self> {
-        use ffi::DUCKDB_V2_VECTOR_TYPE::{DUCKDB_V2_VECTOR_TYPE_DICTIONARY, DUCKDB_V2_VECTOR_TYPE_OTHER};
+        use ffi::DUCKDB_V2_VECTOR_TYPE::*;
         let is_list = matches!(physical, Physical::List(_));
         // SAFETY: The handle is valid, and a function may flatten its arguments.
         unsafe {
@@ -61,8 +63,24 @@ impl View<'_> {
                 api!(duckdb_v2_vector_flatten(child))?;
                 elements = api!(duckdb_v2_vector_get_view(child) -> _)?;
             }
-            Ok(Self { rows, elements, vector: PhantomData })
+            let (is_constant, holds_text) = (kind == DUCKDB_V2_VECTOR_TYPE_CONSTANT, *physical == Physical::Varchar);
+            Ok(Self { rows, elements, is_constant, holds_text, vector: PhantomData })
         }
+    }
+
+    pub(super) fn is_constant(&self) -> bool {
+        self.is_constant
+    }
+
+    pub(super) fn holds_text(&self) -> bool {
+        self.holds_text
+    }
+
+    /// How a text is stored: its length, and its bytes padded with zeros or their address. Those stored alike are equal.
+    #[inline(always)]
+    pub(super) fn stored_text(&self, row: usize) -> Option<u128> {
+        // SAFETY: A string takes 16 bytes.
+        self.value::<u128>(row).filter(|_| self.holds_text).map(|string| unsafe { string.read_unaligned() })
     }
 
     /// Where the value of a row is, unless it is NULL.
@@ -75,6 +93,13 @@ impl View<'_> {
             (validity.is_null() || *validity.add(slot / 64) >> (slot % 64) & 1 == 1).then(|| data.cast::<T>().add(slot))
         }
     }
+}
+
+/// A quick hash of a stored text, below `places`, which is a power of two.
+#[inline(always)]
+pub fn place_of(stored: u128, places: usize) -> usize {
+    let folded = (stored as u64).wrapping_add(((stored >> 64) as u64).wrapping_mul(0xff51_afd7_ed55_8ccd));
+    ((folded ^ folded >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - places.ilog2())) as usize
 }
 
 /// A type that a function can take.
@@ -128,6 +153,18 @@ impl Sink {
         Ok(())
     }
 
+    /// Gives a row the result that an earlier one has.
+    #[inline(always)]
+    pub(super) fn repeat<R: Output>(&mut self, earlier: usize, row: usize) -> Exact<()> {
+        // SAFETY: `open` promised the rows and the type, and the earlier row is NULL or has been written.
+        unsafe {
+            if !self.validity.is_null() && *self.validity.add(earlier / 64) >> (earlier % 64) & 1 == 0 {
+                return self.put_null(row);
+            }
+            self.put(row, self.data.cast::<R::Stored>().add(earlier).read_unaligned())
+        }
+    }
+
     #[inline]
     fn put_bytes(&mut self, row: usize, bytes: &[u8]) -> Exact<()> {
         // Put together in registers: reading back bytes that were just stored one by one stalls the processor.
@@ -152,6 +189,9 @@ impl Sink {
 
 /// A type that a function can return.
 pub trait Output {
+    /// What a row of its vector is.
+    type Stored;
+
     fn physical() -> Physical;
 
     fn write(self, sink: &mut Sink, row: usize) -> Exact<()>;
@@ -174,6 +214,8 @@ macro_rules! fixed_width {
         }
 
         impl Output for $rust {
+            type Stored = Self;
+
             fn physical() -> Physical {
                 Physical::$physical
             }
@@ -187,11 +229,13 @@ macro_rules! fixed_width {
 }
 
 fixed_width!(bool: Boolean, i32: Integer, i64: BigInt, u64: Hash, i128: HugeInt, f32: Float, f64: Double);
-fixed_width!(Interval: Interval);
+fixed_width!(u8: Byte, Interval: Interval);
 
 macro_rules! variable_width {
     ($($rust:ty: $physical:ident = |$value:ident| $bytes:expr),*) => {$(
         impl Output for $rust {
+            type Stored = u128;
+
             fn physical() -> Physical {
                 Physical::$physical
             }
@@ -214,6 +258,8 @@ variable_width!(
 );
 
 impl<T: Output> Output for Option<T> {
+    type Stored = T::Stored;
+
     fn physical() -> Physical {
         T::physical()
     }
@@ -276,8 +322,7 @@ impl<'a> Argument<'a> for Text<'a> {
 
     #[inline(always)]
     fn read(view: &View<'a>, row: usize, memory: &mut ()) -> Exact<Option<Self>> {
-        // SAFETY: A string takes 16 bytes, and a short one is padded with zeros.
-        let stored = view.value::<u128>(row).map(|string| unsafe { string.read_unaligned() });
+        let stored = view.stored_text(row);
         Ok(<&str>::read(view, row, memory)?.map(|text| Self { text, packed: stored.filter(|_| text.len() <= INLINE) }))
     }
 }

@@ -9,12 +9,15 @@ const LONGEST_RESULT: usize = 1 << 24;
 
 /// The text split after `count` characters, or at its nearer end.
 fn split(text: &str, count: i64) -> (&str, &str) {
-    let at = text.char_indices().nth(count.max(0) as usize).map_or(text.len(), |(at, _)| at);
-    text.split_at(at)
+    let count = text.len().min(count.max(0) as usize);
+    if text.as_bytes()[..count].is_ascii() {
+        return text.split_at(count);
+    }
+    text.split_at(text.char_indices().nth(count).map_or(text.len(), |(at, _)| at))
 }
 
 pub fn length(text: &str) -> Exact<i32> {
-    Ok(text.chars().count() as i32)
+    Ok(if text.is_ascii() { text.len() } else { text.chars().count() } as i32)
 }
 
 pub fn octet_length(text: &str) -> Exact<i32> {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use ahash::RandomState;
 
-use crate::engine::{Registered, Text, lock};
+use crate::engine::{Registered, Text, lock, place_of};
 use crate::exact::{Declined, Exact, Prepared};
 
 /// Beyond this many strings, each must come [`REPEATS`] times on average.
@@ -52,12 +52,6 @@ struct Cache {
     recent: [(u128, i32); RECENT],
     short: HashMap<u128, i32, RandomState>,
     long: HashMap<Arc<str>, i32, RandomState>,
-}
-
-#[inline(always)]
-fn place_of(packed: u128) -> usize {
-    let folded = (packed as u64).wrapping_add(((packed >> 64) as u64).wrapping_mul(0xff51_afd7_ed55_8ccd));
-    ((folded ^ folded >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - RECENT.ilog2())) as usize
 }
 
 impl Numbering {
@@ -132,7 +126,7 @@ impl Cache {
             }
         };
         if let Some(packed) = packed {
-            self.recent[place_of(packed)] = (packed, number);
+            self.recent[place_of(packed, RECENT)] = (packed, number);
         }
         Ok(number)
     }
@@ -142,10 +136,16 @@ impl Cache {
 pub fn number(access: &mut Access, Text { text, packed }: Text) -> Exact<i32> {
     access.rows += 1;
     let cache = access.cache.as_mut().ok_or(Declined)?;
-    match packed.map(|packed| (packed, cache.recent[place_of(packed)])) {
+    match packed.map(|packed| (packed, cache.recent[place_of(packed, RECENT)])) {
         Some((packed, (recent, number))) if recent == packed => Ok(number),
         _ => cache.search(&access.numbering, text, packed),
     }
+}
+
+/// For a numbering whose room is [`Room::Byte`].
+#[inline(always)]
+pub fn byte(access: &mut Access, text: Text) -> Exact<u8> {
+    number(access, text).map(|number| number as u8)
 }
 
 pub fn text(access: &mut Access, number: i32) -> Exact<String> {

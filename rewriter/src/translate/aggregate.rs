@@ -70,8 +70,9 @@ impl Translator<'_> {
         let numbering = self.text_keys[place].1.then(|| &self.states.numberings[place])?;
         let (number, room) = (numbering.number, numbering.room);
         let numbering = self.state(number);
-        let number = self.invoke(kernel!(stateful numbering::number), [numbering.clone(), key.clone()]);
-        Some((numbering, if room == Room::Byte { sql::cast_to(number, "UTINYINT") } else { number }))
+        let kernel =
+            if room == Room::Byte { kernel!(stateful numbering::byte) } else { kernel!(stateful numbering::number) };
+        Some((numbering.clone(), self.invoke(kernel, [numbering, key.clone()])))
     }
 
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Translated<Operand> {
