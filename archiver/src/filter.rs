@@ -3,9 +3,11 @@
 //! A filter is always used conservatively: what it cannot rule out is kept, and the caller checks the rows again.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::key_set::KeySet;
 use crate::schema::FieldId;
 
 /// A value in its stored form: the 1970 epoch, unscaled decimals, UTF-8 bytes.
@@ -35,6 +37,8 @@ pub enum Filter {
     /// `field <comparison> value`.
     Compare(FieldId, Comparison, Scalar),
     In(FieldId, Vec<Scalar>),
+    /// Like `In`, for many integers. It lets a few others through.
+    Among(FieldId, Arc<KeySet>),
     IsNull(FieldId),
     IsNotNull(FieldId),
     /// Some element of a list is one of the values.
@@ -129,7 +133,7 @@ impl Filter {
     pub(crate) fn field(&self) -> Option<FieldId> {
         match self {
             Self::Compare(field, ..) | Self::In(field, _) | Self::Has(field, _) => Some(*field),
-            Self::IsNull(field) | Self::IsNotNull(field) => Some(*field),
+            Self::Among(field, _) | Self::IsNull(field) | Self::IsNotNull(field) => Some(*field),
             Self::Member(..) | Self::IsNoObject(_) | Self::All(_) | Self::Any(_) => None,
         }
     }

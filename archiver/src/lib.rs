@@ -10,7 +10,8 @@ mod digests;
 mod error;
 mod filter;
 pub mod formats;
-mod keys;
+mod key_set;
+mod key_table;
 mod members;
 mod publish;
 mod read;
@@ -27,7 +28,8 @@ pub use batch::Batch;
 pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
 pub use error::{Error, Fault, Result};
 pub use filter::{Comparison, Filter, Scalar};
-pub use keys::{KeyTable, KeyTableSource};
+pub use key_set::KeySet;
+pub use key_table::{KeyTable, KeyTableSource};
 pub use members::Member;
 pub use publish::{
     Publication, PublishedContents, PublishedFile, TableState, expire_snapshots, inspect_publication, publish,

@@ -97,6 +97,10 @@ impl ColumnStatistics {
         match condition {
             Filter::Compare(_, comparison, value) => self.admits_comparison(*comparison, value),
             Filter::In(_, values) => values.iter().any(|value| self.admits_comparison(Comparison::Eq, value)),
+            Filter::Among(_, keys) => match (&self.lower, &self.upper) {
+                (Some(Scalar::Int(lower)), Some(Scalar::Int(upper))) => keys.has_any_within(*lower, *upper),
+                _ => true,
+            },
             Filter::IsNull(_) => self.nulls > 0,
             Filter::IsNotNull(_) => self.ordinary + self.nans > 0,
             _ => true,

@@ -245,6 +245,8 @@ pub struct Aggregate {
 pub struct Key {
     pub value: Expr,
     pub collation: Collation,
+    /// For `char(n)`: all values are padded to one length, so equal ones are the same bytes.
+    pub is_padded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -42,6 +42,11 @@ fn test(condition: &Filter, array: &dyn Array) -> BooleanBuffer {
         (_, Some(dictionary)) => Some(through_dictionary(condition, dictionary)),
         (Filter::Compare(_, comparison, value), _) => compare(&Values::of(array), *comparison, value),
         (Filter::In(_, values), _) => is_among(&Values::of(array), values, rows),
+        (Filter::Among(_, keys), _) => match (Values::of(array), keys.tester()) {
+            (Values::I32(values), test) => Some(mark(&values, |value| test(value.into()))),
+            (Values::I64(values), test) => Some(mark(&values, test)),
+            _ => None,
+        },
         (Filter::Has(field, values), _) => {
             array.as_list_opt().map(|list| has_any(list, &Filter::In(*field, values.clone())))
         }

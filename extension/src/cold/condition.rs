@@ -4,8 +4,9 @@
 //! may keep too much, never too little: the executor checks every row again.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use coldfront_archiver::{Comparison, FieldId, Filter, Scalar};
+use coldfront_archiver::{Comparison, FieldId, Filter, KeySet, Scalar};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::files::ColdFile;
@@ -94,6 +95,8 @@ pub enum Condition {
     },
     /// Some element equals one of the values.
     Has(Rc<TestedColumn>, Vec<Operand>),
+    /// For a column of integers, dates or timestamps.
+    Among(Rc<TestedColumn>, Arc<KeySet>),
     /// As [`Filter::Member`].
     Member {
         number: i16,
@@ -126,6 +129,7 @@ impl Condition {
                 .and_then(|(field, stored)| Some(Filter::Compare(field, *comparison, column.scalar(stored, operand)?))),
             Self::In(column, operands) => comparable(column)
                 .and_then(|(field, stored)| Some(Filter::In(field, scalars(column, stored, operands)?))),
+            Self::Among(column, keys) => comparable(column).filter(|it| it.1.is_integer()).map(|it| keys.filter(it.0)),
             Self::Has(column, operands) => held(column.number).and_then(|(field, stored)| {
                 let element = stored.element().filter(|element| element.compares_like(&column.stored))?;
                 Some(Filter::Has(field, scalars(column, element, operands)?))

@@ -153,3 +153,18 @@ pub fn current_context_is_named(name: &CStr) -> bool {
     // SAFETY: there is always a current context, and each has a name.
     unsafe { CStr::from_ptr((*pg_sys::CurrentMemoryContext).name) == name }
 }
+
+/// Asks the processor to bring these bytes into its cache, the last first. Any address is harmless.
+#[inline]
+pub fn prefetch_backwards(start: *const u8, bytes: usize) {
+    const CACHE_LINE: usize = 64;
+    for line in (0..bytes / CACHE_LINE).rev().map(|line| start.wrapping_add(line * CACHE_LINE)) {
+        // SAFETY: a prefetch reads nothing and cannot fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+    }
+}

@@ -59,6 +59,8 @@ pub struct Description {
 
 pub struct Describer {
     pub planner: Planner,
+    /// False below a Gather, since those cannot be nested.
+    pub may_start_workers: bool,
     pub constants: Vec<Expression>,
     pub values: Values,
     pub inputs: Inputs,
@@ -77,9 +79,11 @@ impl Describer {
         stage: Stage,
         target: &[Expression],
         bounds: Option<&[Expression]>,
+        may_start_workers: bool,
     ) -> Described<Description> {
         let mut describer = Self {
             planner,
+            may_start_workers,
             constants: Vec::new(),
             values: Values::default(),
             inputs: Inputs::default(),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::describe::{Described, Description};
 use super::inputs::Files;
+use super::join_keys::JoinKey;
 use crate::pg::engine_node::Blueprint;
 use crate::pg::expression::Expression;
 
@@ -22,6 +23,7 @@ pub struct Design {
     pub functions: BTreeSet<u32>,
     /// For each input, the rows from its child plan and then any from its files.
     pub sources: Vec<SourceDesign>,
+    pub join_keys: Vec<JoinKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +58,8 @@ fn source(input: usize, values: &[Expression], origin: Origin) -> SourceDesign {
 pub fn blueprint(description: Description, held_back: Option<String>) -> Described<Blueprint> {
     let Description { query, values, constants, outputs, leftover_conditions, sources, functions } = description;
     let sql = translate(&query, sources.count(), &values, &[])?.sql;
-    let (mut design, mut inputs) = (Design { query, sql, held_back, functions, sources: Vec::new() }, Vec::new());
+    let (mut design, mut inputs) =
+        (Design { query, sql, held_back, functions, sources: Vec::new(), join_keys: sources.join_keys }, Vec::new());
     for (input, (heap, files)) in sources.inputs.into_iter().enumerate() {
         design.sources.push(source(input, &heap.target(), Origin::Child { estimated_rows: heap.rows() }));
         inputs.push(heap);

@@ -14,6 +14,7 @@ use pgrx::pg_sys::Oid;
 
 use super::design::{Design, Origin, SourceDesign};
 use super::feeding::Feeder;
+use super::join_keys::JoinKey;
 use super::returned::{Returned, Skipped};
 use super::session::{self, Admission};
 use super::values::{self, Carrier, Values};
@@ -118,6 +119,7 @@ impl Execution {
         let node = self.node;
         let feeders = self.design.sources.iter().map(|source| Feeder::new(source, &self.children));
         self.feeders = feeders.collect::<Result<_>>()?;
+        let has_join_keys = self.pass_join_keys()?;
         self.scratch.reset();
         let values = Values((0..self.constants.len()).map(|slot| self.value(slot)).collect());
         let width =
@@ -130,7 +132,8 @@ impl Execution {
             });
         let sources = self.scratch.run(|| sources.collect::<Result<Option<Vec<_>>>>())?;
         let Some(sources) = sources else { return Ok(Err("a file holds a column in an older form".into())) };
-        if sources.iter().all(|source| source.units.as_ref().is_none_or(Vec::is_empty)) {
+        // Where the keys of a join have ruled them out, PostgreSQL's plan would read them all.
+        if !has_join_keys && sources.iter().all(|source| source.units.as_ref().is_none_or(Vec::is_empty)) {
             return Ok(Err("no file has rows for this query".into()));
         }
         if !self.design.functions.iter().all(|function| compat::may_execute((*function).into(), current_user())) {
@@ -170,6 +173,20 @@ impl Execution {
             returned: Returned::default(),
             _admission: admission,
         })))
+    }
+
+    /// Gives sources of files the keys that they are joined to, and says whether any got some.
+    fn pass_join_keys(&mut self) -> Result<bool> {
+        let last_source =
+            |input| self.design.sources.iter().rposition(|it| it.input == input).expect("an input's source");
+        for JoinKey { keys, tested } in &self.design.join_keys {
+            let files = last_source(tested.input);
+            if self.feeders[files].has_cold_leaves()? {
+                let keys = self.feeders[last_source(keys.input)].keys(keys.column, &mut self.scratch)?;
+                self.feeders[files].join_keys.extend(keys.map(|keys| (tested.column, keys)));
+            }
+        }
+        Ok(self.feeders.iter().any(|feeder| !feeder.join_keys.is_empty()))
     }
 
     fn value(&self, slot: usize) -> Option<Value> {

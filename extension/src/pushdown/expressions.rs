@@ -4,7 +4,7 @@
 
 use coldfront_rewriter::tree::{Aggregate, Call, Expr, Key, Type};
 use coldfront_rewriter::{Refusal, check_aggregate};
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 
 use super::describe::{Described, Describer, Reach};
 use super::values::{self, computed_type};
@@ -178,7 +178,11 @@ impl Describer {
     }
 
     pub fn key(&mut self, value: Expression, reach: Reach) -> Described<Key> {
-        Ok(Key { value: self.expression(value, Context::new(reach))?, collation: values::collation(value.collation()) })
+        let is_padded = matches!(value.syntax(), Syntax::Column { .. })
+            && value.type_oid() == pg_sys::BPCHAROID
+            && value.type_modifier() >= 0;
+        let collation = values::collation(value.collation());
+        Ok(Key { value: self.expression(value, Context::new(reach))?, collation, is_padded })
     }
 
     /// An aggregate over the rows that are in `reach`.

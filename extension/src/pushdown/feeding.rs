@@ -1,17 +1,18 @@
 //! Gets rows to the engine: those of child plans batch by batch, and those of files as units for its own threads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
-use coldfront_archiver::{Member, ReadCounters};
+use coldfront_archiver::{KeySet, Member, ReadCounters};
 use coldfront_rewriter::engine::{FED_BATCHES, ReadError, Source, Unit};
 use coldfront_rewriter::{Reading, Supplied};
 
 use super::design::{Origin, SourceDesign};
+use super::join_keys;
 use super::values::Carrier;
-use crate::cold::{self, ArrowUnit, UnitMaker};
+use crate::cold::{self, ArrowUnit, Condition, TestedColumn, UnitMaker};
 use crate::lake::scan::FileUnit;
 use crate::pg::engine_node::Child;
 use crate::pg::error::Result;
@@ -71,6 +72,10 @@ pub struct Feeder {
     child: Child,
     schema: SchemaRef,
     encoders: Vec<Encoder>,
+    /// What was read before the engine asked, as [`Self::next`] gives it.
+    read_early: VecDeque<Option<(RecordBatch, bool)>>,
+    /// For files: the position of a column, and the only values of it that are wanted.
+    pub join_keys: Vec<(usize, Arc<KeySet>)>,
 }
 
 impl Feeder {
@@ -80,7 +85,7 @@ impl Feeder {
         let carriers = carriers.collect::<Result<Vec<_>>>()?;
         let schema = Arc::new(Schema::new(carriers.iter().map(|carrier| carrier.field.arrow()).collect::<Vec<_>>()));
         let encoders = carriers.iter().map(Carrier::encoder).collect::<Result<_>>()?;
-        Ok(Self { child: children[design.input], schema, encoders })
+        Ok(Self { child: children[design.input], schema, encoders, read_early: VecDeque::new(), join_keys: Vec::new() })
     }
 
     /// `None` if some file can be read only by PostgreSQL.
@@ -108,8 +113,14 @@ impl Feeder {
         let schema = Arc::new(Schema::new(reading.columns.iter().map(field).collect::<Vec<_>>()));
 
         let mut files = Vec::new();
-        for leaf in self.child.cold_leaves()? {
-            let Some(more) = cold::arrow_files(&leaf, snapshot, &numbers[&leaf.0.oid().to_u32()], reading, counters)?
+        for (leaf, condition) in self.child.cold_leaves()? {
+            let (numbers, mut conditions) = (&numbers[&leaf.oid().to_u32()], vec![condition]);
+            for (position, keys) in &self.join_keys {
+                let column = leaf.columns().get(numbers[*position]).expect("a column of the leaf");
+                conditions.push(Condition::Among(TestedColumn::new(&column)?, Arc::clone(keys)));
+            }
+            let Some(more) =
+                cold::arrow_files(&(leaf, Condition::All(conditions)), snapshot, numbers, reading, counters)?
             else {
                 return Ok(None);
             };
@@ -134,17 +145,39 @@ impl Feeder {
         Ok(Some(Source { units: Some(units.chain(foreign).collect()), schema, estimated_rows }))
     }
 
+    pub fn has_cold_leaves(&self) -> Result<bool> {
+        Ok(!self.child.cold_leaves()?.is_empty())
+    }
+
+    /// Reads a child plan to its end, and gives the values of one column. `None` if it has too many rows after all.
+    pub fn keys(&mut self, position: usize, scratch: &mut Scratch) -> Result<Option<Arc<KeySet>>> {
+        while !matches!(self.read_early.back(), Some(None | Some((_, true)))) {
+            if self.read_early.len() > join_keys::MOST_ROWS / BATCH_ROWS {
+                return Ok(None);
+            }
+            let read = self.read(scratch)?;
+            self.read_early.push_back(read);
+        }
+        let columns = self.read_early.iter().map(|read| Some(read.as_ref()?.0.column(position)));
+        Ok(columns.collect::<Option<Vec<_>>>().map(KeySet::of))
+    }
+
     /// The next rows of a child plan, and whether they are its last. `None` if one holds a value that files could
     /// not hold either, such as an infinite date.
     pub fn next(&mut self, scratch: &mut Scratch) -> Result<Option<(RecordBatch, bool)>> {
+        self.read_early.pop_front().map_or_else(|| self.read(scratch), Ok)
+    }
+
+    fn read(&mut self, scratch: &mut Scratch) -> Result<Option<(RecordBatch, bool)>> {
         let Self { child, encoders, .. } = self;
         let most_bytes = settings::memory_limit() / MEMORY_SHARE / FED_BATCHES;
-        let (mut rows, mut ended) = (0, false);
+        let (mut rows, mut ended, mut page) = (0, false, 0);
         while rows < BATCH_ROWS && (rows % 16 != 1 || encoders.iter().map(Encoder::bytes).sum::<usize>() < most_bytes) {
             let Some(row) = child.next() else {
                 ended = true;
                 break;
             };
+            child.prefetch_page(&mut page);
             scratch.reset();
             for (encoder, value) in encoders.iter_mut().zip(row.values().iter()) {
                 let stored =

@@ -12,6 +12,7 @@ use pgrx::pg_sys::{self, JoinType, Oid};
 
 use super::describe::{Described, Describer, Reach, filtered};
 use super::expressions::Context;
+use super::join_keys::{self, JoinKey, Place};
 use super::values::{computed_type, input_type};
 use crate::pg::expression::Expression;
 use crate::pg::path::{Path, Step};
@@ -54,9 +55,32 @@ pub struct Inputs {
     /// The call in the select list that multiplies the rows, with its array and its elements.
     expansions: Vec<(Expression, Expr, Column)>,
     joined_rows: f64,
+    join_keys: Vec<JoinKey>,
+}
+
+/// The need that a column stands for, and its place in its source.
+fn find<'a>(needs: &'a [Need], column: &Column) -> Option<(&'a Need, Place)> {
+    let index = needs.iter().position(|need| need.column.id == column.id)?;
+    let input = needs[index].input;
+    Some((&needs[index], Place { input, column: needs[..index].iter().filter(|need| need.input == input).count() }))
 }
 
 impl Inputs {
+    /// If the values of `keys` are few enough to rule out file rows by `tested`, which has to equal one of them.
+    fn join_key(&self, keys: &Column, tested: &Column) -> Option<JoinKey> {
+        let (_, keys) = find(&self.values, keys)?;
+        let Some(Expr::Column(stored)) = &find(&self.values, tested)?.0.from_files else { return None };
+        let (stored, tested) = find(&self.file_columns, stored)?;
+        let (Input::Heap(small), Input::Tiered(table, _)) = (&self.inputs[keys.input], &self.inputs[tested.input])
+        else {
+            return None;
+        };
+        // A partitioned table has statistics of its own only once somebody has analyzed it by name.
+        let leaf = table.leaves().find(|leaf| cold_path(*leaf).is_some())?;
+        let distinct = leaf.distinct_values(leaf.inherit(stored.value));
+        join_keys::is_worth_testing(small.estimated_rows(), distinct).then_some(JoinKey { keys, tested })
+    }
+
     pub fn mark(&self) -> [usize; 4] {
         [self.inputs.len(), self.values.len(), self.file_columns.len(), self.expansions.len()]
     }
@@ -95,6 +119,7 @@ pub struct Sources {
     pub inputs: Vec<(Path, Option<Files>)>,
     /// The rows that come out of all joins together.
     pub joined_rows: f64,
+    pub join_keys: Vec<JoinKey>,
 }
 
 impl Sources {
@@ -194,11 +219,17 @@ impl Describer {
         if join.right.is_lateral() && kind == JoinKind::Inner {
             return self.unnest(left, join.right, join.on);
         }
+        let first_on_right = self.inputs.inputs.len();
         let sides = Box::new([left, side(self, join.right)?]);
         let on = self.conditions(&join.on, Reach::Rows, leftovers)?;
         if on.is_empty() {
             // Rather than return every pair of rows, this gives the reason why no condition could be taken.
             self.conditions(&join.on, Reach::Rows, None)?;
+        }
+        for [one, other] in on.iter().filter_map(join_keys::equated) {
+            let key = self.inputs.join_key(one, other).or_else(|| self.inputs.join_key(other, one));
+            let key = key.filter(|key| join_keys::needs_partner(kind, key.tested.input >= first_on_right));
+            self.inputs.join_keys.extend(key);
         }
         Ok(Joins::Join { kind, sides, on, afterwards: self.conditions(&join.afterwards, Reach::Rows, None)? })
     }
@@ -332,7 +363,11 @@ impl Describer {
         if let Some((_, array, element)) = self.inputs.expansions.pop() {
             joins = Joins::Unnest { input: Box::new(joins), array, element: element.id, conditions: Vec::new() };
         }
-        let mut sources = Sources { inputs: Vec::new(), joined_rows: self.inputs.joined_rows };
+        let mut sources = Sources {
+            inputs: Vec::new(),
+            joined_rows: self.inputs.joined_rows,
+            join_keys: self.inputs.join_keys.clone(),
+        };
         Ok((self.relation(joins, &mut sources)?, sources))
     }
 
@@ -348,6 +383,14 @@ impl Describer {
                 conditions,
             ),
         })
+    }
+
+    /// Reads a hot leaf: with parallel workers, if they are cheaper.
+    fn hot_path(&self, leaf: Rel, values: &[Expression]) -> Described<Path> {
+        let alone = cheapest_path(leaf)?.with_target(values);
+        let shared = leaf.partial_path().filter(|_| self.may_start_workers).map(bare);
+        let gathered = shared.and_then(|shared| shared.with_target(values).gathered());
+        Ok(gathered.filter(|gathered| gathered.costs().1 < alone.costs().1).unwrap_or(alone))
     }
 
     fn input(&self, input: usize, sources: &mut Sources) -> Described<Relation> {
@@ -370,8 +413,9 @@ impl Describer {
         let (mut heaps, mut leaves, mut tables) = (Vec::new(), Vec::new(), HashSet::new());
         for leaf in table.leaves() {
             let inherited = |values: &[Expression]| values.iter().map(|value| leaf.inherit(*value)).collect::<Vec<_>>();
-            let heap = match cold_path(leaf).zip(leaf.table()) {
-                None => cheapest_path(leaf)?,
+            let own_values = inherited(&values);
+            heaps.push(match cold_path(leaf).zip(leaf.table()) {
+                None => self.hot_path(leaf, &own_values)?,
                 Some((path, table)) => {
                     // A member of a union may compute a column, give it another type modifier, or occur twice.
                     let number = |column: &Expression| {
@@ -386,10 +430,9 @@ impl Describer {
                         path,
                         columns: columns.ok_or_else(|| Refusal::new("a UNION ALL of this form"))?,
                     });
-                    path.delta_only()
+                    path.delta_only().with_target(&own_values)
                 }
-            };
-            heaps.push(heap.with_target(&inherited(&values)));
+            });
         }
         let heap =
             if heaps[0].rel().number() == table.number() { heaps[0] } else { Path::union(table, &heaps, &values) };

@@ -11,6 +11,7 @@ mod execution;
 mod expressions;
 mod feeding;
 mod inputs;
+mod join_keys;
 mod placement;
 mod returned;
 mod session;

@@ -10,7 +10,7 @@ use super::describe::{Described, Describer, Stage};
 use super::inputs::{bare, cold_path, reads_files};
 use super::{cost, design};
 use crate::pg::engine_node;
-use crate::pg::expression::Expression;
+use crate::pg::expression::{Expression, Shape};
 use crate::pg::path::{JoinMethod, Path, Place, Step};
 use crate::pg::planner::{Planner, Rel, has_volatile_condition};
 use crate::settings::{self, Pushdown};
@@ -130,6 +130,14 @@ impl Search {
         obstacle.map_or(Ok(()), |obstacle| Err(Refusal::new(obstacle)))
     }
 
+    /// PostgreSQL takes an expression to have as many values as its columns, yet one is grouped by because it has fewer.
+    fn groups(&self, path: Path) -> f64 {
+        const VALUES_PER_GROUP: f64 = 20.0;
+        let mut keys = self.planner.group_by().into_iter().chain(self.planner.distinct_by());
+        let is_computed = keys.any(|key| !matches!(key.value.shape(), Shape::Column { .. }));
+        if is_computed { (path.rows() / VALUES_PER_GROUP).ceil() } else { path.rows() }
+    }
+
     /// A path through the engine that can stand in for this one.
     fn substitute(
         &self,
@@ -155,9 +163,9 @@ impl Search {
         if needs_sort && (!path.order_follows_from_target() || target.iter().any(|value| value.is_volatile())) {
             return Err(Refusal::new("an order that cannot be restored afterwards"));
         }
-        let description = Describer::describe(self.planner, rows, stage, &target, bounds)?;
+        let description = Describer::describe(self.planner, rows, stage, &target, bounds, !self.is_below_gather)?;
         // A path below a Gather counts only one worker's rows.
-        let all_rows = if stage == Stage::Rows { rows.estimated_rows().max(path.rows()) } else { path.rows() };
+        let all_rows = if stage == Stage::Rows { rows.estimated_rows().max(path.rows()) } else { self.groups(path) };
         let returned_rows = if bounds.is_some() { all_rows * demand.fraction } else { all_rows };
         let costs = cost::estimate(self.planner, &description, returned_rows, stage != Stage::Rows || bounds.is_some());
         let blueprint = design::blueprint(description, self.first_refusal.clone().map(|refusal| refusal.0))?;

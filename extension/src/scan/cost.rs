@@ -87,7 +87,9 @@ pub(super) unsafe fn estimate(
         let (mut conditions, mut all_prune) = (Conditions::default(), true);
         let mut analyzer = Analyzer::new(leaf.columns(), scanned.relid as i32, drop);
         let own = list::pointers::<RestrictInfo>(scanned.baserestrictinfo).map(|clause| (clause, None));
-        for (clause, outer) in own.chain(list::pointers(joining).map(|clause| (clause, parameters))) {
+        let clauses = own.chain(list::pointers(joining).map(|clause| (clause, parameters)));
+        // Of a single page nothing can be skipped, and a table may have thousands of such leaves.
+        for (clause, outer) in clauses.filter(|_| scanned.tuples > PAGE) {
             let Some(pruning) = analyzer.one(Expression::from_raw((*clause).clause)).or_raise() else {
                 all_prune = false;
                 continue;

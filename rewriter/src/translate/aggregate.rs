@@ -35,7 +35,8 @@ impl Translator<'_> {
         let value = self.expression(&key.value)?;
         let value = self.single(value);
         let value = self.without_minus_zero(value);
-        let compared = self.key(value.clone(), key.collation, false)?;
+        let ty = if key.is_padded { Type::Text } else { value.ty.clone() };
+        let compared = self.key(Operand { ty, ..value.clone() }, key.collation, false)?;
         let numbered = self.numbered(&compared, &value.ty, is_sole_key);
         if compared == value.sql {
             let Some((numbering, number)) = numbered else { return Ok((value, None)) };

@@ -54,7 +54,7 @@ pub fn select<const N: usize>(outputs: [Expr; N], from: Relation) -> Query {
 /// One aggregate for each group, and nothing else.
 pub fn aggregated(aggregate: Call, keys: Vec<Expr>, input: Relation) -> Query {
     let output = column(100, aggregate.result.clone());
-    let keys = (101..).zip(keys.into_iter().map(|value| Key { value, collation: C })).collect();
+    let keys = (101..).zip(keys.into_iter().map(|value| Key { value, collation: C, is_padded: false })).collect();
     let aggregates = vec![(100, Aggregate { call: aggregate, distinct: false, filter: None })];
     select([output], Relation::Group { input: Box::new(input), keys, dependents: Vec::new(), aggregates })
 }

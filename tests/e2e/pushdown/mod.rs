@@ -2,6 +2,7 @@
 
 mod execution;
 mod faults;
+mod joins;
 mod limits;
 mod members;
 mod security;

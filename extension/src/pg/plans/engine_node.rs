@@ -310,6 +310,34 @@ impl Child {
         unsafe { pg_sys::ExecReScan(self.0) };
     }
 
+    /// If the last row came from another heap page than `known`, has the processor fetch the rest of that page. Its own
+    /// guesses fail there, because rows lie backwards and at uneven steps, and a scan would spend half its time waiting.
+    #[inline]
+    pub fn prefetch_page(self, known: &mut pg_sys::Buffer) {
+        // SAFETY: each node is running and is read as what its tag says, and a slot keeps its buffer pinned.
+        unsafe {
+            let mut node = self.0;
+            if is_a(node.cast(), NodeTag::T_AppendState) {
+                let union = &*node.cast::<pg_sys::AppendState>();
+                node = if (0..union.as_nplans).contains(&union.as_whichplan) {
+                    *union.appendplans.add(union.as_whichplan as usize)
+                } else {
+                    node
+                };
+            }
+            if !is_a(node.cast(), NodeTag::T_SeqScanState) {
+                return;
+            }
+            let slot = (*node.cast::<pg_sys::ScanState>()).ss_ScanTupleSlot;
+            if (*slot).tts_ops == &raw const pg_sys::TTSOpsBufferHeapTuple {
+                let buffer = (*slot.cast::<pg_sys::BufferHeapTupleTableSlot>()).buffer;
+                if buffer > 0 && std::mem::replace(known, buffer) != buffer {
+                    memory::prefetch_backwards(pg_sys::BufferGetPage(buffer).cast(), pg_sys::BLCKSZ as usize);
+                }
+            }
+        }
+    }
+
     /// Tells a sort how many rows will be fetched at most, or with a negative number that all may be.
     pub fn expect_at_most(self, rows: i64) {
         // SAFETY: the child is running.

@@ -253,6 +253,17 @@ impl Path {
         Self(unsafe { pg_sys::create_projection_path(self.1.0, self.info().parent, self.0, target) }.cast(), self.1)
     }
 
+    /// All the rows of a path that parallel workers share, if they may compute its target.
+    pub fn gathered(self) -> Option<Self> {
+        let (&pg_sys::Path { parent, pathtarget, parallel_safe, .. }, mut rows) =
+            (self.info(), self.rel().estimated_rows());
+        // SAFETY: the path is valid.
+        let mut gather = || unsafe {
+            pg_sys::create_gather_path(self.1.0, parent, self.0, pathtarget, std::ptr::null_mut(), &mut rows)
+        };
+        parallel_safe.then(|| Self(gather().cast(), self.1))
+    }
+
     /// The rows of some of a table's partitions, which are pruned again at run time. Each returns its own `values`.
     pub fn union(table: Rel, partitions: &[Self], values: &[Expression]) -> Self {
         let (paths, none) = (list::of_pointers(partitions.iter().map(|path| path.0)), std::ptr::null_mut());

@@ -288,6 +288,13 @@ impl Rel {
         self.info().tuples
     }
 
+    /// How many different values an expression is expected to have in its rows.
+    pub fn distinct_values(self, value: Expression) -> f64 {
+        let (values, none) = (list::of_pointers([value.raw()]), std::ptr::null_mut());
+        // SAFETY: the expression is of this level.
+        unsafe { pg_sys::estimate_num_groups(self.1.0, values, self.estimated_rows(), none, none.cast()) }
+    }
+
     pub fn restrictions(self) -> Vec<Restriction> {
         // SAFETY: the list holds these.
         let restriction = |info: *mut pg_sys::RestrictInfo| unsafe {
@@ -402,6 +409,11 @@ impl Rel {
     /// Its paths that need no values from outside, cheapest first.
     pub fn paths(self) -> impl Iterator<Item = Path> {
         self.listed(self.info().pathlist).filter(|path| !path.is_parameterized())
+    }
+
+    /// Its cheapest path that parallel workers can share.
+    pub fn partial_path(self) -> Option<Path> {
+        self.listed(self.info().partial_pathlist).next()
     }
 
     /// Including those for nested loops and for parallel workers.
