@@ -61,18 +61,6 @@ fn node_postgres() {
     assert!(prints_the_same(node).contains("23505 orders_p1_pkey"));
 }
 
-fn psql(db: &crate::harness::Database, command: &str) -> String {
-    succeed(db.server().program("psql").args([
-        "-X",
-        "-v",
-        "ON_ERROR_STOP=1",
-        "-d",
-        &db.address.database,
-        "-c",
-        command,
-    ]))
-}
-
 fn undescribed(db: &Client) -> Vec<String> {
     db.rows(
         "SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
@@ -85,10 +73,11 @@ fn undescribed(db: &Client) -> Vec<String> {
 #[test]
 fn psql_explains_our_objects() {
     let db = cold_parcel("");
+    let psql = |command| succeed(db.psql().args(["-c", command]));
     assert_eq!(undescribed(&db), [""; 0], "these need a COMMENT in sql/");
-    assert!(psql(&db, r"\df+ coldfront.compact").contains("rewrites away every deleted row"));
-    assert!(psql(&db, r"\dv+ coldfront.*").contains("one row per leaf"));
-    assert!(psql(&db, r"\d+").contains("cold partitions; ColdFront keeps it"));
-    let leaf = psql(&db, r"\d+ parcel_jan");
+    assert!(psql(r"\df+ coldfront.compact").contains("rewrites away every deleted row"));
+    assert!(psql(r"\dv+ coldfront.*").contains("one row per leaf"));
+    assert!(psql(r"\d+").contains("cold partitions; ColdFront keeps it"));
+    let leaf = psql(r"\d+ parcel_jan");
     assert!(leaf.contains("Access method: iceberg") && leaf.contains("coldfront.is_storable(sent)"), "{leaf}");
 }

@@ -36,8 +36,7 @@ fn the_recipe_for_an_unpartitioned_table_works() {
 
     let recipe = db.server().make_directory("scripts").join("recipe.sql");
     std::fs::write(&recipe, blocks[1..].concat()).unwrap();
-    let mut psql = db.server().program("psql");
-    succeed(psql.args(["-X", "-v", "ON_ERROR_STOP=1", "-v", "cutoff=2022-01-01", "-d", "test", "-f"]).arg(recipe));
+    succeed(db.psql().args(["--set=cutoff=2022-01-01", "-f"]).arg(recipe));
     assert_eq!(db.value("SELECT pg_relation_filenode('orders_old')"), storage, "the rows were copied");
 
     db.flush("orders");

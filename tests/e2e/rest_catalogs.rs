@@ -145,6 +145,11 @@ fn reports_other_writers(lake: Published) {
         lake.db.run(OVERWRITE);
         lake.assert_agrees(&NAME);
     }
+    // With nothing new to publish, the catalog goes back to a snapshot that it already has.
+    lake.write_as_another(&NAME, "append");
+    lake.db.fails(PUBLISH, "55000");
+    lake.db.run(OVERWRITE);
+    lake.assert_agrees(&NAME);
     assert_eq!(lake.scan(&NAME)["metadata"]["properties"]["comment"], "a comment");
 
     let taken = ["public", "taken"];

@@ -5,6 +5,7 @@
 
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::Mutex;
 
@@ -76,6 +77,18 @@ impl Database {
     /// Replaces the session, as is needed after a restart.
     pub fn reconnect(&mut self) {
         self.session = self.connect();
+    }
+
+    /// psql, set up to run in this database and to stop at the first error.
+    pub fn psql(&self) -> Command {
+        let mut psql = self.server().program("psql");
+        psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--dbname", &self.address.database]);
+        psql
+    }
+
+    /// Every file in the server's warehouse, with its contents.
+    pub fn stored_contents(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        self.stored_files().into_iter().map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
     }
 
     /// Every file in the server's warehouse, sorted.

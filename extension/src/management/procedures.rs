@@ -126,9 +126,9 @@ fn publish(table: Option<Oid>, overwrite: Option<bool>, fcinfo: FunctionCallInfo
         let postponement = as_pass(transactions, owned_table(table)?, |pass| {
             pass.publish();
             pass.tell_catalog(overwrite == Some(true));
-        });
+        })?;
         crate::rest::withdraw_abandoned(transactions)?;
-        postponement?.map_or(Ok(()), Err)
+        postponement.map_or(Ok(()), Err)
     });
 }
 

@@ -1,5 +1,7 @@
 //! Which catalog lists which table, and the step of a pass that keeps it up to date.
 
+use std::collections::BTreeSet;
+
 use coldfront_archiver::rest::{Catalog, CatalogError, CatalogTable, TableName};
 use pgrx::pg_sys::Oid;
 use pgrx::{PgLogLevel, pg_extern};
@@ -115,14 +117,9 @@ pub fn synchronize(policy: &Policy, overwrite: bool) -> Result<()> {
 /// Withdraws the entries that were replaced, and those of tables that are gone. No table can report a failure, so it is
 /// logged.
 pub fn withdraw_abandoned(transactions: &Transactions) -> Result<()> {
-    let find =
-        || Ok(record::find::<CatalogEntry>(&[]).iter().filter(|it| is_abandoned(it)).map(|it| it.directory).collect());
-    let mut directories: Vec<Uuid> = transactions.run(find)?;
-    directories.dedup();
-    for directory in directories {
-        match transactions
-            .run(|| lock_entries(directory).into_iter().filter(|it| is_abandoned(it)).try_for_each(withdraw))
-        {
+    let find = || Ok(abandoned(record::find(&[])).iter().map(|entry| entry.directory).collect::<BTreeSet<_>>());
+    for directory in transactions.run(find)? {
+        match transactions.run(|| abandoned(lock_entries(directory)).into_iter().try_for_each(withdraw)) {
             Err(error) if is_cancellation(&error) => return Err(error),
             Err(error) => error.report_as(PgLogLevel::WARNING),
             Ok(()) => {}
@@ -131,8 +128,10 @@ pub fn withdraw_abandoned(transactions: &Transactions) -> Result<()> {
     Ok(())
 }
 
-fn is_abandoned(entry: &CatalogEntry) -> bool {
-    !entry.is_wanted || Policy::of_directory(entry.directory).is_none()
+fn abandoned(mut entries: Vec<Stored<CatalogEntry>>) -> Vec<Stored<CatalogEntry>> {
+    let managed: BTreeSet<Uuid> = record::find::<Policy>(&[]).iter().map(|policy| policy.directory).collect();
+    entries.retain(|entry| !entry.is_wanted || !managed.contains(&entry.directory));
+    entries
 }
 
 fn withdraw(entry: Stored<CatalogEntry>) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Physical backups: recovery to a point in time, clones that must leave the original's files alone, and upgrades.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::assert_sound;
@@ -12,10 +11,6 @@ fn archived(settings: &[&str]) -> Database {
     db.run(&format!("{PARCEL} {}", more_parcels(1000)));
     db.tier("parcel");
     db
-}
-
-fn contents(db: &Database) -> BTreeMap<PathBuf, Vec<u8>> {
-    db.stored_files().into_iter().map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
 }
 
 #[test]
@@ -41,7 +36,7 @@ fn recovery_to_a_point_in_time_finds_files_that_were_since_replaced() {
 
 /// The clone does all that could store or delete, and then gets a copy of its own.
 fn assert_leaves_the_original_alone(original: &Database, clone: &Client, own_location: &std::path::Path) {
-    let (before, rows) = (contents(original), original.checksum("parcel"));
+    let (before, rows) = (original.stored_contents(), original.checksum("parcel"));
     assert_eq!(clone.checksum("parcel"), rows);
     clone.run(
         "SET coldfront.file_retention = 0; SET coldfront.snapshot_retention = 0;
@@ -54,7 +49,7 @@ fn assert_leaves_the_original_alone(original: &Database, clone: &Client, own_loc
         clone.attempt(&format!("CALL coldfront.{call}"));
     }
     assert_eq!(clone.value("SELECT status FROM coldfront.tables"), "not owner");
-    assert!(contents(original) == before, "the clone changed the original's files");
+    assert!(original.stored_contents() == before, "the clone changed the original's files");
 
     let own_rows = clone.checksum("parcel");
     clone.run(&format!(
@@ -64,7 +59,7 @@ fn assert_leaves_the_original_alone(original: &Database, clone: &Client, own_loc
     clone.flush("parcel");
     clone.assert_iceberg_agrees("parcel", PARCEL_COLUMNS);
     assert_eq!(clone.checksum("parcel"), own_rows);
-    assert!(contents(original) == before, "the clone changed the original's files");
+    assert!(original.stored_contents() == before, "the clone changed the original's files");
     assert_eq!(original.checksum("parcel"), rows);
     original.archive("parcel");
     assert_eq!(original.value("SELECT status FROM coldfront.tables"), "ok");

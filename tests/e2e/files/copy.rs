@@ -117,15 +117,8 @@ fn psql_copies_to_and_from_its_own_files() {
     for options in
         ["format 'parquet'", "format 'json'", "format 'json', compression 'gzip'", "format csv, compression zstd"]
     {
-        let mut psql = lake.server().program("psql");
-        psql.current_dir(&lake.directory).args([
-            "-X",
-            "-v",
-            "ON_ERROR_STOP=1",
-            &lake.address.database,
-            "-c",
-            "TRUNCATE back",
-        ]);
+        let mut psql = lake.psql();
+        psql.current_dir(&lake.directory).args(["-c", "TRUNCATE back"]);
         psql.args(["-c", &format!("\\copy orders TO 'local' WITH ({options})")]);
         succeed(psql.args(["-c", &format!("\\copy back FROM 'local' WITH ({options})")]));
         assert_eq!(lake.rows("TABLE back"), lake.rows("TABLE orders"), "{options}");

@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use super::Lake;
-use crate::harness::{environment, succeed};
+use crate::harness::{python, succeed};
 
 /// `orc-rust` reads only files whose rows are structs, and this one's are single timestamps.
 const UNREADABLE: [&str; 1] = ["orc/TestOrcFile.testTimestamp.orc"];
@@ -24,9 +24,7 @@ fn every_file_loads_with_the_values_that_other_readers_find() {
         succeed(copy.args(["-RT", "--no-preserve=all"]).arg(public).arg(&lake.directory));
         succeed(Command::new("chmod").args(["-R", "a+rwX"]).arg(&lake.directory));
     }
-    let mut python = Command::new(environment("COLDFRONT_PYTHON"));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/python/public_files.py")).env_clear();
-    let report = succeed(python.arg(&lake.directory).arg(lake.address.conninfo()));
+    let report = succeed(python("public_files.py").arg(&lake.directory).arg(lake.address.conninfo()));
     let is_refused =
         |line: &str| UNREADABLE.iter().any(|name| line.starts_with(&format!("{name}: cannot read \"{name}\"")));
     let wrong: Vec<_> = report.lines().filter(|line| !line.ends_with(": ok") && !is_refused(line)).collect();

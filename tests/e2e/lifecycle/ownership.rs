@@ -8,15 +8,10 @@ use crate::harness::{Client, Database, succeed};
 
 const CHANGE: &str = "DELETE FROM parcel WHERE id = 1; INSERT INTO parcel VALUES (5, '2021-02-11', 'west', 1)";
 
-/// Every object in the warehouse, with its contents.
-fn contents(db: &Database) -> Vec<(std::path::PathBuf, Vec<u8>)> {
-    db.stored_files().into_iter().map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
-}
-
 /// Does all that would store or delete on a server that owned the files.
 #[track_caller]
 fn assert_only_reads(original: &Database, copy: &Client) {
-    let before = contents(original);
+    let before = original.stored_contents();
     assert_eq!(status(copy), "not owner");
     copy.run(&format!("{KEEP_NOTHING}; {CHANGE}; ALTER TABLE parcel DROP CONSTRAINT parcel_pkey"));
     copy.run("INSERT INTO parcel SELECT 9, '2021-01-10', repeat('x', 1500) FROM generate_series(1, 12000)");
@@ -27,7 +22,7 @@ fn assert_only_reads(original: &Database, copy: &Client) {
     );
     copy.fails("CALL coldfront.compact('parcel')", "55006").mentions("not the owner");
     assert_eq!((copy.number("SELECT sum(id) FROM parcel"), status(copy)), (14, "not owner".into()));
-    assert!(contents(original) == before);
+    assert!(original.stored_contents() == before);
 }
 
 #[test]
@@ -38,9 +33,9 @@ fn a_database_made_from_a_template_stores_and_deletes_nothing() {
     let copy = db.sibling("copy", "TEMPLATE test");
     assert_only_reads(&db, &copy);
 
-    let before = contents(&db);
+    let before = db.stored_contents();
     copy.run("DROP TABLE parcel CASCADE; CALL coldfront.archive()");
-    assert!(contents(&db) == before);
+    assert!(db.stored_contents() == before);
     assert_eq!(status(&db.server().address("test").connect()), "ok");
 }
 
@@ -62,7 +57,7 @@ fn a_started_backup_can_take_over() {
 #[test]
 fn a_started_backup_can_get_a_copy_of_its_own() {
     let db = cold_parcel("");
-    let (backup, before) = (db.server().copy(&[]), contents(&db));
+    let (backup, before) = (db.server().copy(&[]), db.stored_contents());
     let copy = backup.address("test").connect();
     let claim = |url: String| format!("SELECT coldfront.claim_storage(copy_to => '{url}')");
     copy.fails(&claim(db.server().warehouse_url()), "55006").mentions("not the owner");
@@ -71,7 +66,7 @@ fn a_started_backup_can_get_a_copy_of_its_own() {
     copy.run(&format!("{KEEP_NOTHING}; {CHANGE}"));
     copy.flush("parcel");
     assert!(live_files(&copy).iter().all(|path| path.starts_with(backup.warehouse())));
-    assert!(contents(&db) == before && status(&copy) == "ok" && status(&db) == "ok");
+    assert!(db.stored_contents() == before && status(&copy) == "ok" && status(&db) == "ok");
 }
 
 #[test]
