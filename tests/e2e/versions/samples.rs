@@ -122,3 +122,9 @@ fn a_new_sample_can_be_stored_and_used() {
     store(release, &target);
     assert_usable(release, &target);
 }
+
+/// Until 0.1.0 is released, a change of format is answered with `make sample`.
+#[test]
+fn the_sample_of_0_1_0_is_usable() {
+    assert_usable("0.1.0", &sample_of("0.1.0"));
+}
