@@ -43,7 +43,7 @@ def is_not_a_partition(name: str | None, kind: str, _parents: object) -> bool:
 
 def migrate(label: str, model: sa.MetaData) -> None:
     """Generates the migration that leads to the model, and runs it."""
-    options = {"include_name": is_not_a_partition, "include_schemas": True, "compare_server_default": True}
+    options = {"include_name": is_not_a_partition, "compare_server_default": True}
     with engine.begin() as connection:
         context = MigrationContext.configure(connection, opts=options)
         upgrade = produce_migrations(context, model).upgrade_ops
