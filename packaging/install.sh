@@ -20,7 +20,7 @@ esac
 # copy DIRECTORY TARGET MODE. `install` unlinks the old file first, so a running server keeps the library that it has mapped.
 copy() {
     find "$bundle/$1" ! -type d -printf '%P\n' | while read -r file; do
-        install -CD -m "$3" "$bundle/$1/$file" "${DESTDIR:-}$2/$file"
+        install -CD -m "$3" "$(realpath "$bundle/$1/$file")" "${DESTDIR:-}$2/$file"
     done
 }
 

@@ -49,7 +49,7 @@ pub fn may_execute(function: Oid, role: Oid) -> bool {
     // SAFETY: a catalog lookup.
     let verdict = unsafe {
         #[cfg(feature = "pg15")]
-        let verdict = pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE.into());
+        let verdict = pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE);
         #[cfg(not(feature = "pg15"))]
         let verdict = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, pg_sys::ACL_EXECUTE.into());
         verdict
