@@ -109,16 +109,16 @@ COMMENT ON FUNCTION coldfront.drop_pipeline IS 'removes a pipeline, and its reco
 
 -- For pg_dump: see extension/src/lake/pipeline_dump.rs. Unlogged, so that a FOR ALL TABLES publication leaves it out.
 CREATE UNLOGGED TABLE coldfront.dumped_pipeline (pipeline_name text, entry text);
-COMMENT ON TABLE coldfront.dumped_pipeline IS 'always empty: pg_dump carries pipelines as its data';
+COMMENT ON TABLE coldfront.dumped_pipeline IS 'internal: always empty; pg_dump carries pipelines as its data';
 GRANT SELECT, INSERT ON coldfront.dumped_pipeline TO PUBLIC;
 CREATE FUNCTION coldfront.pipelines_to_dump() RETURNS TABLE (pipeline_name text, entry text)
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'pipelines_to_dump_wrapper';
-COMMENT ON FUNCTION coldfront.pipelines_to_dump IS 'the rows that pg_dump writes for coldfront.dumped_pipeline';
+COMMENT ON FUNCTION coldfront.pipelines_to_dump IS 'internal: the rows that pg_dump writes for coldfront.dumped_pipeline';
 SELECT pg_catalog.pg_extension_config_dump(
     'coldfront.dumped_pipeline', 'WHERE false UNION ALL SELECT * FROM coldfront.pipelines_to_dump()');
 CREATE FUNCTION coldfront.restore_pipeline() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'restore_pipeline_wrapper';
-COMMENT ON FUNCTION coldfront.restore_pipeline IS 'turns restored rows of coldfront.dumped_pipeline into pipelines';
+COMMENT ON FUNCTION coldfront.restore_pipeline IS 'internal: turns restored rows of coldfront.dumped_pipeline into pipelines';
 CREATE TRIGGER restore BEFORE INSERT ON coldfront.dumped_pipeline
     FOR EACH ROW EXECUTE FUNCTION coldfront.restore_pipeline();
 ALTER TABLE coldfront.dumped_pipeline ENABLE ALWAYS TRIGGER restore;

@@ -59,6 +59,15 @@ impl Error {
         self
     }
 
+    /// One of ours that a library has passed on.
+    pub(crate) fn among_causes(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        let mut causes = std::iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+            None => error.source(),
+        });
+        causes.find_map(|error| error.downcast_ref().cloned())
+    }
+
     pub(crate) fn store(url: &str, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Store { url: url.to_owned(), source: source.into().into() }
     }

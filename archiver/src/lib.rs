@@ -21,6 +21,7 @@ mod schema;
 mod statistics;
 mod store;
 mod threads;
+mod thrift;
 mod write;
 
 pub use arrays::array_of_integers;

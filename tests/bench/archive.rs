@@ -1,5 +1,7 @@
 //! Archiving the aged partitions, beside the least that any exporter must do: reading them out with `COPY`.
 
+use std::sync::OnceLock;
+
 use crate::harness::Database;
 use crate::measure::{MEGABYTE, best_of, cost, print_heading, seconds};
 use crate::targets;
@@ -9,11 +11,20 @@ pub struct Ratios {
     speed: f64,
     /// Of heap and indexes, to the files.
     size: f64,
+    seconds: f64,
+}
+
+static SECONDS: OnceLock<f64> = OnceLock::new();
+
+/// Of the pass over the event log.
+pub fn seconds_taken() -> f64 {
+    *SECONDS.get().expect("this benchmark runs first")
 }
 
 pub fn run(db: &Database) {
     print_columns("Archiving");
-    let Ratios { speed, size } = archive(db, "events");
+    let Ratios { speed, size, seconds } = archive(db, "events");
+    SECONDS.get_or_init(|| seconds);
     targets::at_least("A whole pass: speed, to binary `COPY`", 1.55, speed);
     targets::at_least("Size of heap and indexes, to the files", 7.0, size);
 }
@@ -46,5 +57,5 @@ pub fn archive(db: &Database, table: &str) -> Ratios {
         1000.0 * pass.seconds,
         pass.peak_megabytes
     );
-    Ratios { speed, size }
+    Ratios { speed, size, seconds: pass.seconds }
 }

@@ -8,10 +8,10 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use arrow_avro::reader::ReaderBuilder;
 use arrow_schema::FieldRef;
 
-use super::parquet_footer::varint;
 use super::source::{Batches, Failure, Reader, guarded, too_large};
 use super::{BATCH_ROWS, MAX_BLOCK_BYTES};
 use crate::store::{Object, ObjectStream};
+use crate::thrift::varint;
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: u64 = 16;

@@ -117,7 +117,7 @@ impl IcebergTable {
         let damaged = || deletes.object.damaged("it does not list files and positions");
         let columns: Option<Vec<_>> =
             [DELETED_PATH_ID, DELETED_POSITION_ID].map(|id| place_of(&deletes, id)).into_iter().collect();
-        for part in deletes.parts(&Filter::All(Vec::new()), &ReadCounters::default()) {
+        for part in deletes.parts(&Filter::All(Vec::new()), &ReadCounters::default())? {
             for rows in part.read(columns.clone().ok_or_else(damaged)?) {
                 let columns = rows?.columns;
                 let lists = columns[0].as_string_view_opt().zip(columns[1].as_primitive_opt::<Int64Type>());

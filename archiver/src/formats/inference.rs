@@ -18,6 +18,7 @@ use crate::filter::Filter;
 use crate::read::ReadCounters;
 
 const MAX_NAME_BYTES: usize = 63;
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum SqlType {
@@ -196,8 +197,21 @@ pub(super) fn distinct_names(written: impl Iterator<Item = String>) -> Vec<Strin
     names
 }
 
+/// What a table can call the column. A system column's name, such as a bounding box's `xmin`, gets an underscore.
+pub(super) fn column_name(written: &str) -> String {
+    let name = written.replace('\0', "");
+    let is_taken = SYSTEM_COLUMNS.contains(&name.as_str());
+    format!("{}{}", &name[..name.floor_char_boundary(MAX_NAME_BYTES)], if is_taken { "_" } else { "" })
+}
+
 pub(super) fn column_names(source: &Source) -> Vec<String> {
-    distinct_names(source.fields().iter().map(|field| field.name().clone()))
+    distinct_names(source.fields().iter().map(|field| column_name(field.name())))
+}
+
+/// People type headers in any case, and SQL folds what is not quoted.
+pub(super) fn inferred_names(source: &Source) -> Vec<String> {
+    let fold = |name: &String| if source.format == Format::Csv { name.to_lowercase() } else { name.clone() };
+    distinct_names(source.fields().iter().map(|field| column_name(&fold(field.name()))))
 }
 
 /// Adds a file's columns to those of the files before it. Gives whether it has names for them.
@@ -209,7 +223,7 @@ pub fn infer_columns(source: Source, notation: Notation, columns: &mut Vec<(Stri
     let otherwise = if source.format == Format::Json { SqlType::Jsonb } else { SqlType::Text };
     let mut types: Vec<_> = source.fields().iter().map(|field| SqlType::of(field)).collect();
     let is_text = matches!(source.format, Format::Csv | Format::Json);
-    for part in source.parts(&Filter::All(Vec::new()), &ReadCounters::default()).into_iter().filter(|_| is_text) {
+    for part in source.parts(&Filter::All(Vec::new()), &ReadCounters::default())?.into_iter().filter(|_| is_text) {
         for rows in part.read((0..types.len()).collect()) {
             for (cells, so_far) in rows?.columns.iter().zip(&mut types).filter(|(_, so_far)| **so_far != otherwise) {
                 let of = |cell| match source.format {
@@ -221,10 +235,8 @@ pub fn infer_columns(source: Source, notation: Notation, columns: &mut Vec<(Stri
             }
         }
     }
-    // People type headers in any case, and SQL folds what is not quoted.
-    let fold = |name: &String| if source.format == Format::Csv { name.to_lowercase() } else { name.clone() };
     let earlier = columns.len();
-    for (name, found) in distinct_names(source.fields().iter().map(|field| fold(field.name()))).into_iter().zip(types) {
+    for (name, found) in inferred_names(&source).into_iter().zip(types) {
         match position_by_name(columns[..earlier].iter().map(|(name, _)| name.as_str()), &name) {
             Some(place) => columns[place].1 = columns[place].1.clone().widen(found, &otherwise),
             None => columns.push((name, found)),

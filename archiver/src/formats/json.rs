@@ -16,6 +16,8 @@ use super::{MAX_COLUMNS, MAX_ROW_BYTES, Options};
 use crate::error::{Error, Fault, Result};
 use crate::store::Object;
 
+const MAX_KNOWN_KEY_BYTES: usize = 256;
+
 pub(super) struct File {
     object: Object,
     options: Options,
@@ -25,19 +27,20 @@ pub(super) struct File {
 impl File {
     /// The columns are the targets, or without any, every key in the file.
     pub fn open(object: &Object, options: &Options, targets: &[Target]) -> Result<Self> {
-        let mut names: Vec<String> = targets.iter().map(|target| target.name.clone()).collect();
+        let mut columns = Keys::of(targets.iter().map(|target| &target.name));
         let mut lines = Lines::open(object, options)?;
         while targets.is_empty() && lines.advance()? {
-            for (key, _) in lines.members()? {
-                if position_by_name(names.iter().map(String::as_str), &key).is_none() {
-                    names.push(key.into());
+            let members = lines.members()?;
+            for (key, _) in &members {
+                if columns.place_of(key, &members).is_none() {
+                    columns.add(key);
                 }
-                if names.len() > MAX_COLUMNS {
+                if columns.names.len() > MAX_COLUMNS {
                     return Err(object.refuse(Fault::Limit, format_args!("it has more than {MAX_COLUMNS} keys")));
                 }
             }
         }
-        let fields = names.iter().map(|name| Meaning::JsonCell(options.notation).cells(name)).collect();
+        let fields = columns.names.iter().map(|name| Meaning::JsonCell(options.notation).cells(name)).collect();
         Ok(Self { object: object.clone(), options: options.clone(), fields })
     }
 }
@@ -49,8 +52,7 @@ impl Reader for File {
 
     fn read(&self, _: usize, columns: &[usize]) -> Result<Batches, Failure> {
         let (mut lines, columns) = (Lines::open(&self.object, &self.options)?, columns.to_vec());
-        let names: Vec<String> = self.fields.iter().map(|field| field.name().clone()).collect();
-        let exact: HashMap<String, usize> = names.iter().cloned().zip(0..).collect();
+        let mut keys = Keys::of(self.fields.iter().map(|field| field.name()));
         let fields = columns.iter().map(|&column| self.fields[column].clone()).collect();
         let (mut has_keys, mut has_known_keys) = (false, false);
         Ok(text::batches(fields, move |builders| {
@@ -58,11 +60,10 @@ impl Reader for File {
                 let unknown = || lines.object.refuse(Fault::Malformed, "none of its keys is the name of a column");
                 return if has_keys && !has_known_keys { Err(unknown()) } else { Ok(None) };
             }
-            let mut values = vec![None; names.len()];
-            for (key, value) in lines.members()? {
+            let (mut values, members) = (vec![None; keys.names.len()], lines.members()?);
+            for (key, value) in &members {
+                let place = keys.place_of(key, &members);
                 has_keys = true;
-                let place =
-                    exact.get(&*key).copied().or_else(|| position_by_name(names.iter().map(String::as_str), &key));
                 has_known_keys |= place.is_some();
                 if place.is_some_and(|place| values[place].replace(value.get()).is_some()) {
                     return Err(malformed(&lines.object, lines.number, format_args!("has the key \"{key}\" twice")));
@@ -73,6 +74,37 @@ impl Reader for File {
             }
             Ok(Some(lines.line.len()))
         }))
+    }
+}
+
+/// Finds the columns that keys stand for.
+#[derive(Default)]
+struct Keys {
+    names: Vec<String>,
+    /// The keys met so far, since comparing names loosely is slow.
+    places: HashMap<String, Option<usize>>,
+}
+
+impl Keys {
+    fn of<'a>(names: impl Iterator<Item = &'a String>) -> Self {
+        Self { names: names.cloned().collect(), ..Self::default() }
+    }
+
+    fn add(&mut self, key: &str) {
+        self.names.push(key.to_owned());
+        self.places.clear();
+    }
+
+    /// A key that is spelled otherwise gives way to one in its object that is the column's very name.
+    fn place_of(&mut self, key: &str, object: &[(Cow<str>, &RawValue)]) -> Option<usize> {
+        let place = self.places.get(key).copied().unwrap_or_else(|| {
+            let place = position_by_name(self.names.iter().map(String::as_str), key);
+            if self.places.len() < 2 * MAX_COLUMNS && key.len() < MAX_KNOWN_KEY_BYTES {
+                self.places.insert(key.to_owned(), place);
+            }
+            place
+        });
+        place.filter(|&place| self.names[place] == key || object.iter().all(|(other, _)| *other != self.names[place]))
     }
 }
 

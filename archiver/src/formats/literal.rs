@@ -188,6 +188,7 @@ impl Literals {
             (_, Float16) => printing::float(self.value::<Float16Type>(row).to_f32(), text),
             (_, Float32) => printing::float(self.value::<Float32Type>(row), text),
             (_, Float64) => printing::float(self.value::<Float64Type>(row), text),
+            (_, Decimal64(_, scale)) => printing::decimal(self.value::<Decimal64Type>(row), *scale, text),
             (_, Decimal128(_, scale)) => printing::decimal(self.value::<Decimal128Type>(row), *scale, text),
             (_, Decimal256(_, scale)) => printing::decimal(self.value::<Decimal256Type>(row), *scale, text),
             (_, Date32) => printing::date(self.value::<Date32Type>(row).into(), text),

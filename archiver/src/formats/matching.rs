@@ -1,6 +1,6 @@
 //! Decides which column of a file goes to which column of a table.
 
-use super::inference::column_names;
+use super::inference::{column_name, column_names, inferred_names};
 use super::{Format, MatchBy, Options, Shape, Source};
 use crate::error::{Error, Fault, Result};
 
@@ -12,15 +12,14 @@ pub struct Target {
 }
 
 pub(super) fn is_same_name(one: &str, other: &str) -> bool {
-    let folded = |name: &'_ str| name.trim().to_lowercase();
-    if one.is_ascii() && other.is_ascii() {
-        one.trim().eq_ignore_ascii_case(other.trim())
-    } else {
-        folded(one) == folded(other)
-    }
+    let folded = |name: &str| column_name(&name.trim().to_lowercase());
+    // Only the end of a name is ever changed for a table's sake.
+    let starts = [one, other].map(|name| name.trim_start().bytes().next().filter(u8::is_ascii_alphabetic));
+    !matches!(starts, [Some(one), Some(other)] if !one.eq_ignore_ascii_case(&other)) && folded(one) == folded(other)
 }
 
-/// The name that is the same, or else the first that differs only in case or in the space around it.
+/// The name that is the same, or else the first that differs only in case, in the space around it, or as a table
+/// must have it.
 pub(super) fn position_by_name<'a>(mut names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
     names.clone().position(|name| name == wanted).or_else(|| names.position(|name| is_same_name(name, wanted)))
 }
@@ -45,9 +44,13 @@ impl Matcher {
         if source.format == Format::Json || is_empty_text && self.options.header != Some(false) {
             return Ok(in_order);
         }
-        let names = column_names(source);
-        let by_name = targets.iter().map(|target| position_by_name(names.iter().map(String::as_str), &target.name));
-        let by_name: Vec<_> = by_name.collect();
+        let (names, inferred) = (column_names(source), inferred_names(source));
+        let place = |target: &Target| {
+            [&names, &inferred]
+                .into_iter()
+                .find_map(|names| position_by_name(names.iter().map(String::as_str), &target.name))
+        };
+        let by_name: Vec<_> = targets.iter().map(place).collect();
         let refuse = |reason: String| source.object.refuse(Fault::Malformed, reason);
         let suggest_names = |error: Error| error.with_hint("Set the option \"match_by\" to 'name' to match by name.");
 

@@ -68,7 +68,7 @@ impl Native {
         accepts(&self.kind, field)
             && matches!(self.spelling, Spelling::Any | Spelling::AtMost(_))
             && match (&self.kind, field.data_type()) {
-                (Kind::Decimal { scale, .. }, Decimal128(_, found)) => *scale as i8 == *found,
+                (Kind::Decimal { scale, .. }, Decimal64(_, found) | Decimal128(_, found)) => *scale as i8 == *found,
                 (Kind::Decimal { .. } | Kind::Double | Kind::Float, _) | (_, Decimal128(..)) => false,
                 (_, Timestamp(unit, _) | Time32(unit) | Time64(unit)) => *unit == TimeUnit::Microsecond,
                 _ => true,
@@ -125,7 +125,7 @@ fn accepts(kind: &Kind, field: &Field) -> bool {
             (Kind::Boolean, Boolean) | (Kind::Date, Date32) | (Kind::Uuid, FixedSizeBinary(16)) => true,
             (Kind::Int | Kind::Long, found) => found.is_integer(),
             (Kind::Float, Float16 | Float32) | (Kind::Double, Float16 | Float32 | Float64) => true,
-            (Kind::Decimal { scale, .. }, Decimal128(1.., found)) => *found == *scale as i8,
+            (Kind::Decimal { scale, .. }, Decimal64(1.., found) | Decimal128(1.., found)) => *found == *scale as i8,
             (Kind::String, Utf8 | Utf8View) | (Kind::Binary, Binary | BinaryView) => true,
             (Kind::Time, Time32(_) | Time64(TimeUnit::Microsecond)) => true,
             (Kind::Timestamp | Kind::Timestamptz, Timestamp(_, zone)) => zone.is_some() == (*kind == Kind::Timestamptz),
@@ -144,10 +144,12 @@ fn rounded(array: &ArrayRef) -> Option<Int64Array> {
 }
 
 /// The slot of a NULL may hold anything, so it is looked at again only if it matters.
-fn is_within<T: Copy + Ord + Into<i128>>(values: &[T], array: &ArrayRef, limits: &RangeInclusive<i128>) -> bool {
-    let fits = |value: &T| limits.contains(&(*value).into());
-    let extremes =
-        values.iter().copied().map(|value| (value, value)).reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)));
-    extremes.is_none_or(|(lowest, highest)| fits(&lowest) && fits(&highest))
+fn is_within<T: Copy + Ord + TryFrom<i128>>(values: &[T], array: &ArrayRef, limits: &RangeInclusive<i128>) -> bool {
+    // A limit that the type cannot hold is no limit.
+    let (lowest, highest) = (T::try_from(*limits.start()).ok(), T::try_from(*limits.end()).ok());
+    let fits =
+        |value: &T| lowest.is_none_or(|lowest| *value >= lowest) & highest.is_none_or(|highest| *value <= highest);
+    // A fold with no early exit is compiled to vector instructions.
+    values.iter().fold(true, |all, value| all & fits(value))
         || values.iter().enumerate().all(|(row, value)| fits(value) || array.is_null(row))
 }

@@ -42,6 +42,8 @@ const FORMATS: &[(&str, Format)] = &[
 const FORMAT_ENDINGS: &[(&str, Format)] = &[
     (".metadata.json", Format::Iceberg),
     (".parquet", Format::Parquet),
+    (".parq", Format::Parquet),
+    (".pq", Format::Parquet),
     (".csv", Format::Csv),
     (".tsv", Format::Csv),
     (".json", Format::Json),
@@ -58,8 +60,12 @@ const COMPRESSIONS: &[(&str, Compression)] = &[
     ("snappy", Compression::Snappy),
 ];
 
-const COMPRESSION_ENDINGS: &[(&str, Compression)] =
-    &[(".gz", Compression::Gzip), (".zst", Compression::Zstd), (".zstd", Compression::Zstd)];
+const COMPRESSION_ENDINGS: &[(&str, Compression)] = &[
+    (".gz", Compression::Gzip),
+    (".gzip", Compression::Gzip),
+    (".zst", Compression::Zstd),
+    (".zstd", Compression::Zstd),
+];
 
 const BOOLEANS: &[(&str, bool)] =
     &[("true", true), ("false", false), ("on", true), ("off", false), ("1", true), ("0", false)];

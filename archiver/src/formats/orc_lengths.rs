@@ -8,7 +8,7 @@ use orc_rust::proto::stream::Kind as Stream;
 use orc_rust::schema::DataType;
 use orc_rust::stripe::Stripe;
 
-use super::parquet_footer::varint;
+use crate::thrift::varint;
 
 /// For the lists and maps of one column in one stripe, and for its dictionary.
 pub(super) const MAX_ELEMENTS: u64 = 1 << 28;

@@ -1,126 +1,133 @@
-//! Reads Parquet files of any origin, a row group at a time.
+//! Opens Parquet files of any origin for the archive's own reader: checks the footer, works out what the columns
+//! mean, and keeps from the reader the conditions that it would misjudge.
 
-use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
-use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, LogicalType, SortOrder, Type as PhysicalType};
-use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-};
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::meaning::{Meaning, children, map_children};
-use super::parquet_footer::{self, Flaw};
-use super::source::{Batches, Failure, Reader, too_deep, too_large};
-use super::{BATCH_BYTES, BATCH_ROWS, MAX_BLOCK_BYTES, MAX_ROW_BYTES};
+use super::source::{Failure, too_deep, too_large};
+use super::{MAX_BLOCK_BYTES, MAX_ROW_BYTES};
 use crate::error::{Fault, Result};
 use crate::filter::Filter;
-use crate::statistics::{ColumnStatistics, chunk_bounds};
+use crate::read::{Batches, ParquetFile, ReadCounters};
+use crate::schema::FieldId;
 use crate::store::Object;
+use crate::thrift::{self, Flaw};
 
 /// Most footers fit in a first read of this size.
 const TAIL_BYTES: u64 = 64 << 10;
 
-/// How much of a row group is fetched from an object store at once. The rest comes page by page.
-const PREFETCH_BYTES: u64 = 64 << 20;
+/// The reader keeps a filter's columns for a whole row group, so a larger one is left for its caller to filter.
+const MOST_FILTERED_BYTES: usize = 64 << 20;
+/// What a value may take in memory, however little it takes in the file.
+const VALUE_BYTES: usize = 16;
 
 pub(super) struct File {
     object: Object,
-    metadata: ArrowReaderMetadata,
-    fields: Vec<FieldRef>,
+    metadata: Arc<ParquetMetaData>,
+    reader: Arc<ParquetFile>,
+    pub fields: Vec<FieldRef>,
+}
+
+/// The rows of one row group that may match a filter.
+pub(super) struct Selection {
+    row_group: usize,
+    positions: Vec<Range<u64>>,
+    filter: Filter,
+}
+
+impl Selection {
+    pub fn rows(&self) -> u64 {
+        self.positions.iter().map(|range| range.end - range.start).sum()
+    }
 }
 
 impl File {
     pub fn open(object: &Object) -> Result<Self, Failure> {
         let footer = read_footer(object)?;
         let declared = ParquetMetaDataReader::decode_schema(&footer)?;
-        let schema = SchemaDescriptor::new(without_intervals(&declared.root_schema_ptr())?);
+        let schema = SchemaDescriptor::new(as_decoded(&declared.root_schema_ptr())?);
         let options = ParquetMetaDataOptions::new().with_schema(Arc::new(schema));
         let metadata =
-            Arc::new(with_row_total(ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))?));
+            Arc::new(with_row_total(ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))?)?);
 
         let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let found = ArrowReaderMetadata::try_new(Arc::clone(&metadata), plain.clone())?;
+        let found = ArrowReaderMetadata::try_new(Arc::clone(&metadata), plain)?;
         let mut variants = Vec::new();
         find_variants(declared.root_schema(), &mut variants);
         let mut leaves = declared.columns().iter();
         let fields = found.schema().fields().iter().map(|field| Arc::new(describe(field, &mut leaves, &variants)));
         let fields: Vec<_> = fields.collect();
-        let wanted = Schema::new(fields.iter().map(|field| Meaning::unmark(field)).collect::<Vec<_>>());
-        let metadata = ArrowReaderMetadata::try_new(metadata, plain.with_schema(Arc::new(wanted)))?;
-        Ok(Self { object: object.clone(), metadata, fields })
+        let unmarked = fields.iter().map(|field| Meaning::unmark(field)).collect();
+        let reader = ParquetFile::of_user(object.clone(), Arc::clone(&metadata), unmarked);
+        Ok(Self { object: object.clone(), metadata, reader, fields })
     }
 
-    fn chunks(&self, part: usize, column: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
-        let schema = self.metadata.parquet_schema();
-        let chunks = self.metadata.metadata().row_group(part).columns().iter().enumerate();
-        chunks.filter(move |(leaf, _)| schema.get_column_root_idx(*leaf) == column).map(|(_, chunk)| chunk)
-    }
-}
+    /// The filter's field ids are places among the fields.
+    pub fn select(&self, filter: &Filter, counters: &ReadCounters) -> Result<Vec<Selection>> {
+        let only = |filter: &Filter, suits: &dyn Fn(usize) -> bool| {
+            filter.replace(&|condition| match *condition {
+                Filter::IsNull(field) | Filter::IsNotNull(field)
+                    if !self.fields[field as usize].data_type().is_nested() =>
+                {
+                    condition.clone()
+                }
+                Filter::Compare(field, ..) | Filter::In(field, _) if suits(field as usize) => condition.clone(),
+                _ => Filter::TRUE,
+            })
+        };
+        let for_statistics = only(filter, &|field| self.has_sound_bounds(field));
+        let for_values =
+            only(&for_statistics, &|field| !matches!(self.fields[field].data_type(), DataType::Int8 | DataType::Int16));
 
-impl Reader for File {
-    fn fields(&self) -> &[FieldRef] {
-        &self.fields
-    }
-
-    fn part_rows(&self) -> Vec<Option<u64>> {
-        self.metadata.metadata().row_groups().iter().map(|group| Some(group.num_rows() as u64)).collect()
-    }
-
-    fn read(&self, part: usize, columns: &[usize]) -> Result<Batches, Failure> {
-        let chunks: Vec<_> = columns.iter().flat_map(|&column| self.chunks(part, column)).collect();
-        let rows = self.metadata.metadata().row_group(part).num_rows().max(1) as usize;
-        let row_bytes =
-            chunks.iter().map(|chunk| chunk.uncompressed_size() as usize / rows).fold(1, usize::saturating_add);
-        if row_bytes > MAX_ROW_BYTES {
-            return Err(too_large(&self.object, "a row", MAX_ROW_BYTES as u64).into());
-        }
-        let mut budget = if self.object.is_remote() { PREFETCH_BYTES } else { 0 };
-        let ranges = chunks.iter().map(|chunk| chunk.byte_range()).map(|(start, length)| start..start + length);
-        let mut take =
-            |range: &Range<u64>| budget.checked_sub(range.end - range.start).map(|left| budget = left).is_some();
-        let ranges: Vec<_> = ranges.filter(|range| take(range)).collect();
-        let prefetched = ranges.iter().map(|range| range.start).zip(self.object.read_each(&ranges)?).collect();
-
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Pages { object: self.object.clone(), prefetched },
-            self.metadata.clone(),
-        );
-        let reader = reader
-            .with_row_groups(vec![part])
-            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied()))
-            .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS));
-        Ok(Box::new(reader.build()?.map(|batch| Ok(batch?))))
-    }
-
-    fn may_match(&self, part: usize, filter: &Filter) -> bool {
-        let rows = self.metadata.metadata().row_group(part).num_rows() as u64;
-        filter.may_hold(&mut |column, condition| {
-            let is_flat = !self.fields[column as usize].data_type().is_nested();
-            let chunk = self.chunks(part, column as usize).next().filter(|_| is_flat);
-            let Some((chunk, recorded)) = chunk.and_then(|chunk| Some((chunk, chunk.statistics()?))) else {
-                return true;
-            };
-            let nulls = recorded.null_count_opt();
-            let ordinary = rows.saturating_sub(nulls.unwrap_or(0));
-            let mut statistics = ColumnStatistics { nulls: nulls.unwrap_or(rows), ordinary, ..Default::default() };
-            // Old writers ordered bytes as signed, and some let a NaN into a float's bounds.
-            let bounds_hold = match chunk.column_type() {
-                PhysicalType::INT32 | PhysicalType::INT64 => chunk.column_descr().sort_order() == SortOrder::SIGNED,
-                PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY => !recorded.is_min_max_deprecated(),
-                _ => false,
-            };
-            if bounds_hold {
-                (statistics.lower, statistics.upper) = chunk_bounds(chunk);
+        let (mut selected, groups) =
+            (self.reader.select(&for_statistics, counters)?, self.reader.row_groups(counters)?);
+        selected.retain(|range| !range.is_empty());
+        let group_of = |range: &Range<u64>| groups.partition_point(|group| group.end <= range.start);
+        let selections = selected.chunk_by(|one, other| group_of(one) == group_of(other)).map(|positions| {
+            let mut selection =
+                Selection { row_group: group_of(&positions[0]), positions: positions.to_vec(), filter: Filter::TRUE };
+            let tested = for_values.fields();
+            let row_bytes =
+                self.reader.row_bytes(selection.row_group, &tested)?.saturating_add(VALUE_BYTES * tested.len());
+            if row_bytes.saturating_mul(selection.rows() as usize) <= MOST_FILTERED_BYTES {
+                selection.filter = for_values.clone();
             }
-            statistics.admits(condition)
+            Ok(selection)
+        });
+        selections.collect()
+    }
+
+    pub fn read(&self, selection: &Selection, columns: &[usize]) -> Result<Batches> {
+        let fields: Vec<_> = columns.iter().map(|&column| column as FieldId).collect();
+        if self.reader.row_bytes(selection.row_group, &fields)? > MAX_ROW_BYTES {
+            return Err(too_large(&self.object, "a row", MAX_ROW_BYTES as u64));
+        }
+        // The object counts its own bytes.
+        self.reader.read(&fields, &selection.positions, Some(&selection.filter), &Arc::default())
+    }
+
+    /// Old writers ordered bytes as signed, and some let a NaN into a float's bounds.
+    fn has_sound_bounds(&self, field: usize) -> bool {
+        let schema = self.metadata.file_metadata().schema_descr();
+        let leaf = (0..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == field);
+        leaf.filter(|_| !self.fields[field].data_type().is_nested()).is_some_and(|leaf| {
+            let mut recorded = self.metadata.row_groups().iter().filter_map(|group| group.column(leaf).statistics());
+            match schema.column(leaf).physical_type() {
+                PhysicalType::INT32 | PhysicalType::INT64 => schema.column(leaf).sort_order() == SortOrder::SIGNED,
+                PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY => {
+                    recorded.all(|it| !it.is_min_max_deprecated() || it.min_bytes_opt().is_none())
+                }
+                _ => false,
+            }
         })
     }
 }
@@ -138,7 +145,7 @@ fn read_footer(object: &Object) -> Result<Bytes> {
         None if length > MAX_BLOCK_BYTES => return Err(too_large(object, "its footer", MAX_BLOCK_BYTES)),
         None => object.read(start..start + length)?,
     };
-    match parquet_footer::check(&footer) {
+    match thrift::check(&footer) {
         Ok(()) => Ok(footer),
         Err(Flaw::Damaged) => Err(object.damaged("its footer makes no sense")),
         Err(Flaw::TooDeep) => Err(too_deep(object)),
@@ -146,24 +153,32 @@ fn read_footer(object: &Object) -> Result<Bytes> {
 }
 
 /// Some writers leave the file's own count at zero, and the library would then read no row of any row group.
-fn with_row_total(metadata: ParquetMetaData) -> ParquetMetaData {
-    let rows = metadata.row_groups().iter().map(|group| group.num_rows()).fold(0, i64::saturating_add);
+fn with_row_total(metadata: ParquetMetaData) -> Result<ParquetMetaData, Failure> {
+    let mut counts = metadata.row_groups().iter().map(|group| group.num_rows());
+    let rows = counts.try_fold(0i64, |sum, rows| sum.checked_add(rows).filter(|_| rows >= 0));
+    let rows = rows.ok_or("its numbers of rows make no sense")?;
     let file = metadata.file_metadata();
     let (writer, orders) = (file.created_by().map(str::to_owned), file.column_orders().cloned());
     let file = FileMetaData::new(file.version(), rows, writer, None, file.schema_descr_ptr(), orders);
-    ParquetMetaData::new(file, metadata.into_builder().take_row_groups())
+    Ok(ParquetMetaData::new(file, metadata.into_builder().take_row_groups()))
 }
 
-/// The library would drop an interval's months, so it is told that these are plain bytes.
-fn without_intervals(node: &TypePtr) -> ParquetResult<TypePtr> {
+/// The library would drop an interval's months, so it is told that these are plain bytes. It checks that text is
+/// UTF-8 only in plain strings, so it is told that enums and JSON are those.
+fn as_decoded(node: &TypePtr) -> ParquetResult<TypePtr> {
     let basic_info = node.get_basic_info().clone();
     Ok(Arc::new(match &**node {
         Type::GroupType { fields, .. } => {
-            Type::GroupType { basic_info, fields: fields.iter().map(without_intervals).collect::<ParquetResult<_>>()? }
+            Type::GroupType { basic_info, fields: fields.iter().map(as_decoded).collect::<ParquetResult<_>>()? }
         }
         _ if basic_info.converted_type() == ConvertedType::INTERVAL => {
             let bytes = Type::primitive_type_builder(node.name(), PhysicalType::FIXED_LEN_BYTE_ARRAY);
             bytes.with_length(12).with_repetition(basic_info.repetition()).build()?
+        }
+        _ if matches!(basic_info.converted_type(), ConvertedType::ENUM | ConvertedType::JSON) => {
+            let text = Type::primitive_type_builder(node.name(), PhysicalType::BYTE_ARRAY);
+            let text = text.with_converted_type(ConvertedType::UTF8).with_repetition(basic_info.repetition());
+            text.with_id(basic_info.has_id().then(|| basic_info.id())).build()?
         }
         _ => return Ok(Arc::clone(node)),
     }))
@@ -186,12 +201,16 @@ fn describe<'a>(field: &Field, leaves: &mut impl Iterator<Item = &'a ColumnDescP
         return if is_variant { Meaning::Variant.mark(field) } else { field };
     }
     let Some(leaf) = leaves.next() else { return field.clone() };
+    let is_narrow = leaf.physical_type() != PhysicalType::BYTE_ARRAY && leaf.type_length() <= 8;
     let (meaning, data_type) = match (leaf.converted_type(), field.data_type()) {
         (ConvertedType::INTERVAL, bytes) => (Meaning::Interval, bytes.clone()),
         (ConvertedType::BSON, _) => (Meaning::Bson, DataType::BinaryView),
         (ConvertedType::JSON, _) => (Meaning::Json, DataType::Utf8View),
-        (ConvertedType::ENUM, _) | (_, DataType::Utf8) => (Meaning::Plain, DataType::Utf8View),
+        (_, DataType::Utf8) => (Meaning::Plain, DataType::Utf8View),
         (_, DataType::Binary) => (Meaning::Plain, DataType::BinaryView),
+        (_, &DataType::Decimal128(precision @ ..=18, scale)) if is_narrow && leaf.path().parts().len() == 1 => {
+            (Meaning::Plain, DataType::Decimal64(precision, scale))
+        }
         // Nanoseconds would overflow before 1677 and after 2262.
         _ if leaf.physical_type() == PhysicalType::INT96 => {
             (Meaning::Plain, DataType::Timestamp(TimeUnit::Microsecond, None))
@@ -199,44 +218,4 @@ fn describe<'a>(field: &Field, leaves: &mut impl Iterator<Item = &'a ColumnDescP
         (_, other) => (Meaning::Plain, other.clone()),
     };
     meaning.mark(field.clone().with_data_type(data_type))
-}
-
-/// Serves the library's reads, from what was prefetched where it can.
-struct Pages {
-    object: Object,
-    prefetched: Vec<(u64, Bytes)>,
-}
-
-impl Pages {
-    /// From a position to the end of its column chunk.
-    fn prefetched_from(&self, position: u64) -> Option<Bytes> {
-        let holds = |(start, bytes): &&(u64, Bytes)| (*start..start + bytes.len() as u64).contains(&position);
-        self.prefetched.iter().find(holds).map(|(start, bytes)| bytes.slice((position - start) as usize..))
-    }
-}
-
-impl Length for Pages {
-    fn len(&self) -> u64 {
-        self.object.size
-    }
-}
-
-impl ChunkReader for Pages {
-    type T = Box<dyn Read>;
-
-    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(match self.prefetched_from(start) {
-            Some(bytes) => Box::new(bytes.reader()),
-            None => Box::new(self.object.stream_from(start)),
-        })
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        match self.prefetched_from(start).filter(|bytes| bytes.len() >= length) {
-            Some(bytes) => Ok(bytes.slice(..length)),
-            None => {
-                self.object.read(start..start + length as u64).map_err(|error| ParquetError::External(error.into()))
-            }
-        }
-    }
 }

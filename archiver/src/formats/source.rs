@@ -1,18 +1,17 @@
 //! An open file of any format, read in parts that are independent of each other.
 
-use std::error::Error as _;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
-use arrow_buffer::BooleanBuffer;
+use arrow_array::RecordBatch;
 use arrow_schema::FieldRef;
 use roaring::RoaringTreemap;
 
 use super::matching::Target;
 use super::meaning::depth;
 use super::{Format, MAX_DEPTH, Options, avro, csv, json, orc, parquet};
+use crate::batch::Batch;
 use crate::error::{Error, Fault, Result};
 use crate::filter::Filter;
 use crate::read::ReadCounters;
@@ -22,7 +21,7 @@ use crate::threads::{check_interrupt, receive, spawn_without_signals};
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Failure>> + Send>;
 
-/// What each format implements.
+/// What each format implements, but for Parquet, which has the archive's reader.
 pub(super) trait Reader: Send + Sync {
     fn fields(&self) -> &[FieldRef];
 
@@ -38,11 +37,6 @@ pub(super) trait Reader: Send + Sync {
     fn empty_rows_skipped(&self) -> u64 {
         0
     }
-
-    /// Whether a part may have rows for a filter whose field ids are positions in `fields`.
-    fn may_match(&self, _part: usize, _filter: &Filter) -> bool {
-        true
-    }
 }
 
 pub struct Source {
@@ -52,34 +46,28 @@ pub struct Source {
     pub(super) has_names: bool,
     /// Positions of rows that an Iceberg table has deleted.
     pub(super) deleted: RoaringTreemap,
-    reader: Box<dyn Reader>,
+    opened: Opened,
+}
+
+enum Opened {
+    Parquet(parquet::File),
+    Other(Box<dyn Reader>),
 }
 
 /// A row group, a stripe, or all of a file that has neither.
 pub struct Part {
     source: Arc<Source>,
-    index: usize,
-    first_row: u64,
+    extent: Extent,
+    /// At most this many, where the file says.
     pub rows: Option<u64>,
 }
 
-pub struct Rows {
-    /// The position in the file of the first row, from 0.
-    pub first: u64,
-    pub count: usize,
-    pub columns: Vec<ArrayRef>,
-    /// `None` if no row has been deleted.
-    pub live: Option<BooleanBuffer>,
+enum Extent {
+    Selected(parquet::Selection),
+    Whole { index: usize, first_row: u64 },
 }
 
-impl Rows {
-    pub fn without_deleted(self) -> Result<Self> {
-        let Some(live) = self.live.clone() else { return Ok(self) };
-        let (count, live) = (live.count_set_bits(), BooleanArray::new(live, None));
-        let columns = self.columns.iter().map(|column| arrow_select::filter::filter(column, &live));
-        Ok(Self { columns: columns.collect::<Result<_, _>>()?, count, live: None, ..self })
-    }
-}
+type Reading = Box<dyn Iterator<Item = Result<Batch, Failure>> + Send>;
 
 impl Source {
     /// `targets` are the columns that the rows are for, or none if they are to be inferred.
@@ -87,9 +75,9 @@ impl Source {
         let format = options.format_of(&object.url)?;
         let object = object.ready()?;
         let mut has_names = true;
-        let reader = guarded(&object, || {
-            Ok::<Box<dyn Reader>, _>(match format {
-                Format::Parquet => Box::new(parquet::File::open(&object)?),
+        let opened = guarded(&object, || {
+            Ok(Opened::Other(match format {
+                Format::Parquet => return Ok(Opened::Parquet(parquet::File::open(&object)?)),
                 Format::Orc => Box::new(orc::File::open(&object)?),
                 Format::Avro => Box::new(avro::File::open(&object)?),
                 Format::Json => Box::new(json::File::open(&object, options, targets)?),
@@ -99,12 +87,13 @@ impl Source {
                     Box::new(file)
                 }
                 Format::Iceberg => return Err(object.refuse(Fault::Unsupported, "it is a table, not a file").into()),
-            })
+            }))
         })?;
-        if reader.fields().iter().any(|field| depth(field) > MAX_DEPTH) {
-            return Err(too_deep(&object));
+        let source = Self { object, format, has_names, deleted: RoaringTreemap::new(), opened };
+        if source.fields().iter().any(|field| depth(field) > MAX_DEPTH) {
+            return Err(too_deep(&source.object));
         }
-        Ok(Self { object, format, has_names, deleted: RoaringTreemap::new(), reader })
+        Ok(source)
     }
 
     pub fn url(&self) -> &str {
@@ -112,66 +101,85 @@ impl Source {
     }
 
     pub fn fields(&self) -> &[FieldRef] {
-        self.reader.fields()
+        match &self.opened {
+            Opened::Parquet(file) => &file.fields,
+            Opened::Other(reader) => reader.fields(),
+        }
     }
 
     pub fn empty_rows_skipped(&self) -> u64 {
-        self.reader.empty_rows_skipped()
+        if let Opened::Other(reader) = &self.opened { reader.empty_rows_skipped() } else { 0 }
     }
 
     /// The parts that may have rows for a filter whose field ids are positions in [`Self::fields`].
-    pub fn parts(self: &Arc<Self>, filter: &Filter, counters: &ReadCounters) -> Vec<Part> {
-        let (mut parts, mut first_row) = (Vec::new(), 0u64);
-        for (index, rows) in self.reader.part_rows().into_iter().enumerate() {
-            if self.reader.may_match(index, filter) {
-                parts.push(Part { source: Arc::clone(self), index, first_row, rows });
-            } else {
-                counters.row_groups_skipped.fetch_add(1, Ordering::Relaxed);
+    pub fn parts(self: &Arc<Self>, filter: &Filter, counters: &ReadCounters) -> Result<Vec<Part>> {
+        let part = |extent, rows| Part { source: Arc::clone(self), extent, rows };
+        let reader = match &self.opened {
+            Opened::Other(reader) => reader,
+            Opened::Parquet(file) => {
+                let selections = guarded(&self.object, || Ok(file.select(filter, counters)?))?.into_iter();
+                return Ok(selections
+                    .map(|it| (it.rows(), it))
+                    .map(|(rows, it)| part(Extent::Selected(it), Some(rows)))
+                    .collect());
             }
+        };
+        let (mut parts, mut first_row) = (Vec::new(), 0u64);
+        for (index, rows) in reader.part_rows().into_iter().enumerate() {
+            parts.push(part(Extent::Whole { index, first_row }, rows));
             first_row = first_row.saturating_add(rows.unwrap_or(0));
         }
-        parts
+        counters.row_groups_read.fetch_add(parts.len() as u64, Ordering::Relaxed);
+        Ok(parts)
     }
 }
 
 impl Part {
-    /// Reads these columns, in this order. Nothing is fetched before the first batch is asked for, or after an error.
-    pub fn read(self, columns: Vec<usize>) -> impl Iterator<Item = Result<Rows>> + Send + use<> {
-        let mut ascending = columns.clone();
-        ascending.sort_unstable();
-        ascending.dedup();
-        let places: Vec<_> = columns.iter().map(|column| ascending.partition_point(|other| other < column)).collect();
-        let (mut batches, mut taken, mut has_failed) = (None, 0, false);
+    /// Reads these columns, in this order. The row ids are positions in the file, and some rows may fail the filter.
+    ///
+    /// Nothing is fetched before the first batch is asked for, or after an error.
+    pub fn read(self, columns: Vec<usize>) -> impl Iterator<Item = Result<Batch>> + Send + use<> {
+        let (mut batches, mut has_failed) = (None, false);
         std::iter::from_fn(move || {
-            let source = &self.source;
             let next = || {
                 check_interrupt()?;
                 let batches = match &mut batches {
                     Some(batches) => batches,
-                    None => batches.insert(source.reader.read(self.index, &ascending)?),
+                    None => batches.insert(self.start(&columns)?),
                 };
-                let batch = batches.next().transpose()?;
-                let first = self.first_row + taken;
-                taken += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
-                if self.rows.is_some_and(|rows| taken > rows || batch.is_none() && taken < rows) {
-                    return Err("it does not hold as many rows as it says".into());
-                }
-                Ok(batch.map(|batch| {
-                    let count = batch.num_rows();
-                    let is_live = |row: usize| !source.deleted.contains(first + row as u64);
-                    let live = (!source.deleted.is_empty()).then(|| BooleanBuffer::collect_bool(count, is_live));
-                    Rows {
-                        first,
-                        count,
-                        live,
-                        columns: places.iter().map(|&place| batch.column(place).clone()).collect(),
-                    }
-                }))
+                batches.next().map(|batch| Ok(batch?.without(&self.source.deleted)?)).transpose()
             };
-            let outcome = if has_failed { Ok(None) } else { guarded(&source.object, next) };
+            let outcome = if has_failed { Ok(None) } else { guarded(&self.source.object, next) };
             has_failed |= outcome.is_err();
             outcome.transpose()
         })
+    }
+
+    fn start(&self, columns: &[usize]) -> Result<Reading, Failure> {
+        let (reader, index, first_row) = match (&self.source.opened, &self.extent) {
+            (Opened::Other(reader), &Extent::Whole { index, first_row }) => (reader, index, first_row),
+            (Opened::Parquet(file), Extent::Selected(rows)) => {
+                return Ok(Box::new(file.read(rows, columns)?.map(|batch| Ok(batch?))));
+            }
+            _ => unreachable!("a part is of its source's kind"),
+        };
+        let mut ascending = columns.to_vec();
+        ascending.sort_unstable();
+        ascending.dedup();
+        let places: Vec<_> = columns.iter().map(|column| ascending.partition_point(|other| other < column)).collect();
+        let (mut batches, expected, mut taken) = (reader.read(index, &ascending)?, self.rows, 0);
+        let mut next = move || {
+            let (batch, first) = (batches.next().transpose()?, first_row + taken);
+            taken += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
+            if expected.is_some_and(|rows| taken > rows || batch.is_none() && taken < rows) {
+                return Err("it does not hold as many rows as it says".into());
+            }
+            Ok(batch.map(|batch| Batch {
+                columns: places.iter().map(|&place| batch.column(place).clone()).collect(),
+                row_ids: (first..first_row + taken).collect(),
+            }))
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 }
 
@@ -202,17 +210,8 @@ pub(super) fn guarded<T>(object: &Object, work: impl FnOnce() -> Result<T, Failu
     };
     // Some libraries pass an error on as text only.
     check_interrupt()?;
-    let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(&*failure);
-    while let Some(error) = cause {
-        if let Some(ours) = error.downcast_ref::<Error>() {
-            return Err(ours.clone());
-        }
-        cause = match error.downcast_ref::<std::io::Error>() {
-            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _).or(wrapper.source()),
-            None => error.source(),
-        };
-    }
-    Err(object.damaged(failure))
+    let ours = Error::among_causes(&*failure).filter(|error| !matches!(error, Error::Internal(_)));
+    Err(ours.unwrap_or_else(|| object.damaged(failure)))
 }
 
 pub(super) fn too_deep(object: &Object) -> Error {

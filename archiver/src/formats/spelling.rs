@@ -100,13 +100,11 @@ fn write_jsonb(value: &RawValue, depth: usize, text: &mut String) -> Option<()> 
 
 /// PostgreSQL's text cannot hold one.
 fn has_zero_byte(strings: &StringViewArray) -> bool {
-    const ONES: u128 = u128::MAX / 255;
-    strings.views().iter().enumerate().any(|(row, view)| match *view as u32 {
-        // A short string lies in its view, after the length.
-        length @ ..=12 => {
-            let bytes = view >> 32 | u128::MAX << (8 * length);
-            bytes.wrapping_sub(ONES) & !bytes & ONES << 7 != 0 && strings.is_valid(row)
-        }
-        _ => strings.is_valid(row) && strings.value(row).as_bytes().contains(&0),
-    })
+    // Each view is then a short string after a length of one byte, and otherwise zeros.
+    let is_all_in_views = strings.data_buffers().is_empty();
+    let expected = || strings.lengths().map(|length| (length + u32::from(length > 0)) as usize).sum::<usize>();
+    let count = |bytes: &[u8]| usize::from(bytes.iter().map(|&byte| u8::from(byte != 0)).sum::<u8>());
+    let found = || strings.views().inner().chunks(128).map(count).sum::<usize>();
+    !(is_all_in_views && found() == expected())
+        && strings.iter().flatten().any(|text| text.bytes().fold(false, |found, byte| found | (byte == 0)))
 }

@@ -17,6 +17,14 @@ use crate::threads::check_interrupt;
 
 pub(super) type Text = BufReader<Box<dyn Read + Send>>;
 
+/// How other files start that people take for CSV.
+const NOT_TEXT: [(&[u8], &str); 4] = [
+    (b"PK\x03\x04", "a ZIP archive or a spreadsheet"),
+    (b"BZh91AY&SY", "compressed with bzip2"),
+    (b"\xfd7zXZ", "compressed with xz"),
+    (b"PAR1\x15", "a Parquet file"),
+];
+
 /// Checks for interrupts, since a few compressed bytes can last a long time, and names the file in errors.
 struct Watched(Box<dyn Read + Send>, Object);
 
@@ -31,7 +39,13 @@ pub fn decompressed(object: Object, compression: Option<Compression>) -> Result<
     let object = object.ready()?;
     let mut stream = object.stream_from(0);
     // A stream from a client has no name to go by, and a browser may have unpacked a file without renaming it.
-    let by_contents = match stream.fill_buf()? {
+    let start = stream.fill_buf()?;
+    if let Some((_, kind)) = NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)) {
+        return Err(object
+            .refuse(Fault::Unsupported, format_args!("it is {kind}"))
+            .with_hint("CSV and JSON files may be plain, or compressed with gzip or zstd."));
+    }
+    let by_contents = match start {
         [0x1f, 0x8b, ..] => Compression::Gzip,
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Compression::Zstd,
         _ => Compression::None,

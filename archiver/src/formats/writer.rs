@@ -4,27 +4,16 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::Schema;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression as Codec;
-use parquet::file::properties::WriterProperties;
+use arrow_array::ArrayRef;
 
 use super::options::invalid;
+use super::parquet_writer::ParquetWriter;
 use super::text::snappy_is_for_parquet;
 use super::{Compression, Options, Shape};
 use crate::error::{Error, Result};
 use crate::store::{Store, Upload};
 use crate::threads::{Inbox, Stage};
-
-const ROW_GROUP_ROWS: usize = 128 * 1024;
-const ROW_GROUP_BYTES: usize = 64 << 20;
-
-/// A column that outgrows this is stored without a dictionary, and the sooner that shows, the less time is lost.
-const DICTIONARY_BYTES: usize = 128 << 10;
 
 pub enum Sink {
     Stored(Store, String),
@@ -39,7 +28,7 @@ enum Output {
 
 enum Piece {
     Text(Vec<u8>),
-    Columns(Vec<ArrayRef>),
+    Columns(Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send>),
 }
 
 pub struct FileWriter(Stage<Piece, ()>);
@@ -72,26 +61,18 @@ impl FileWriter {
         })
     }
 
-    pub fn for_parquet(sink: Sink, fields: Vec<arrow_schema::Field>, compression: Compression) -> Result<Self> {
-        let properties = WriterProperties::builder()
-            .set_compression(match compression {
-                Compression::None => Codec::UNCOMPRESSED,
-                Compression::Gzip => Codec::GZIP(Default::default()),
-                Compression::Zstd => Codec::ZSTD(Default::default()),
-                Compression::Snappy => Codec::SNAPPY,
-            })
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
-        // Arrow's own copy of the schema would have other readers use types that only we prefer.
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let schema = Arc::new(Schema::new(fields));
+    pub fn for_parquet(
+        sink: Sink,
+        fields: Vec<arrow_schema::Field>,
+        compression: Compression,
+        threads: usize,
+    ) -> Result<Self> {
         Self::start(sink, move |inbox, output| {
-            let mut writer = ArrowWriter::try_new_with_options(output, Arc::clone(&schema), options)?;
-            while let Some(Piece::Columns(columns)) = inbox.next()? {
-                writer.write(&RecordBatch::try_new(Arc::clone(&schema), columns)?)?;
+            let mut writer = ParquetWriter::new(output, fields, compression, threads)?;
+            while let Some(Piece::Columns(mut batches)) = inbox.next()? {
+                batches.try_for_each(|columns| writer.write(&columns?))?;
             }
-            Ok(writer.close().map(drop)?)
+            writer.finish()
         })
     }
 
@@ -117,8 +98,12 @@ impl FileWriter {
         self.0.send(Piece::Text(text))
     }
 
-    pub fn push_columns(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        self.0.send(Piece::Columns(columns))
+    /// The batches are asked for on the writer's thread.
+    pub fn push_columns(
+        &mut self,
+        batches: impl Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'static,
+    ) -> Result<()> {
+        self.0.send(Piece::Columns(Box::new(batches)))
     }
 
     /// Returns once the file is durable.

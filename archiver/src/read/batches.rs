@@ -23,8 +23,6 @@ use crate::filter::Filter;
 use crate::schema::{FieldId, ROW_ID_FIELD};
 use crate::threads::check_interrupt;
 
-const BATCH_ROWS: usize = 8192;
-
 /// Skipping pays when runs of passing rows are this far apart on average.
 const ROWS_PER_RUN_TO_SKIP: usize = 192;
 
@@ -74,7 +72,7 @@ impl Batches {
         counters: &Arc<ReadCounters>,
     ) -> Result<Self> {
         let ranges: Vec<Range<u64>> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
-        let mut source = RowGroup { file: Arc::clone(file), number: 0, counters: Arc::clone(counters) };
+        let mut source = RowGroup { file: Arc::clone(file), number: 0, batch_rows: 0, counters: Arc::clone(counters) };
         let (Some(first), Some(last)) = (ranges.first(), ranges.last()) else {
             return Ok(Self { source, outputs: Vec::new(), state: State::Done });
         };
@@ -96,6 +94,7 @@ impl Batches {
         let returned = footer.in_file_order(outputs.iter().map(|output| output.field).chain(row_id));
         let (kept_fields, other_fields): (Vec<_>, Vec<_>) =
             returned.iter().partition(|field| filter_fields.contains(field));
+        source.batch_rows = source.rows_per_batch(filter_fields.iter().chain(&other_fields))?;
         if row_count(&ranges) < row_count(&footer.row_groups[source.number..=source.number]) {
             source.load_page_index(filter_fields.iter().chain(&other_fields))?;
         }
@@ -141,8 +140,8 @@ impl Iterator for Batches {
 }
 
 /// The batches that so many rows come in.
-fn batch_ranges(rows: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..rows).step_by(BATCH_ROWS).map(move |start| start..rows.min(start + BATCH_ROWS))
+fn batch_ranges(rows: usize, batch_rows: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..rows).step_by(batch_rows).map(move |start| start..rows.min(start + batch_rows))
 }
 
 fn keep(passing: &Option<FilterPredicate>, column: ArrayRef) -> Result<ArrayRef> {
@@ -159,9 +158,8 @@ impl Plan {
         let mut tested = VecDeque::new();
         if let Some((filter, fields, request)) = filter {
             let rows = row_count(&ranges);
-            let (mut reader, mut marks) =
-                (source.columns(fields, &ranges, request, BATCH_ROWS)?, BooleanBufferBuilder::new(rows));
-            for batch in batch_ranges(rows) {
+            let (mut reader, mut marks) = (source.columns(fields, &ranges, request)?, BooleanBufferBuilder::new(rows));
+            for batch in batch_ranges(rows, source.batch_rows) {
                 let mut columns = reader.next(batch.len())?;
                 let passing = filter.keep(batch.len(), |field| find(&columns, field));
                 marks.append_buffer(&passing.clone().unwrap_or_else(|| BooleanBuffer::new_set(batch.len())));
@@ -174,20 +172,20 @@ impl Plan {
             let marks = marks.finish();
             if marks.count_set_bits() < rows && marks.set_slices().nth(rows / ROWS_PER_RUN_TO_SKIP + 1).is_none() {
                 ranges = marked_ranges(&ranges, &marks);
-                tested = regroup(&tested, row_count(&ranges))?;
+                tested = regroup(&tested, row_count(&ranges), source.batch_rows)?;
             }
         }
         let mut others = None;
         if !other_fields.is_empty() && !ranges.is_empty() {
             let request = other_request.map_or_else(|| source.request(&other_fields, &ranges), Ok)?;
-            others = Some(source.columns(other_fields, &ranges, request, BATCH_ROWS)?);
+            others = Some(source.columns(other_fields, &ranges, request)?);
         }
         Ok(Decoder { ranges: ranges.into(), tested, others })
     }
 }
 
 /// Puts the rows that have passed, of which there are `rows`, into full batches.
-fn regroup(tested: &VecDeque<Tested>, rows: usize) -> Result<VecDeque<Tested>> {
+fn regroup(tested: &VecDeque<Tested>, rows: usize, batch_rows: usize) -> Result<VecDeque<Tested>> {
     let whole = tested[0].columns.iter().enumerate().map(|(index, (field, _))| {
         let parts: Vec<_> = tested.iter().map(|batch| batch.columns[index].1.as_ref()).collect();
         Ok((*field, arrow_select::concat::concat(&parts)?))
@@ -195,15 +193,15 @@ fn regroup(tested: &VecDeque<Tested>, rows: usize) -> Result<VecDeque<Tested>> {
     let whole = whole.collect::<Result<Vec<_>>>()?;
     let part =
         |rows: Range<usize>| whole.iter().map(|(id, column)| (*id, column.slice(rows.start, rows.len()))).collect();
-    Ok(batch_ranges(rows).map(|rows| Tested { passing: None, columns: part(rows) }).collect())
+    Ok(batch_ranges(rows, batch_rows).map(|rows| Tested { passing: None, columns: part(rows) }).collect())
 }
 
 impl Decoder {
     fn next_batch(&mut self, source: &RowGroup, outputs: &mut [Output]) -> Result<Batch> {
         let first_row_id = source.file.file.first_row_id;
         let mut dense_ids = Vec::new();
-        while let Some(range) = self.ranges.front_mut().filter(|_| dense_ids.len() < BATCH_ROWS) {
-            let end = range.end.min(range.start + (BATCH_ROWS - dense_ids.len()) as u64);
+        while let Some(range) = self.ranges.front_mut().filter(|_| dense_ids.len() < source.batch_rows) {
+            let end = range.end.min(range.start + (source.batch_rows - dense_ids.len()) as u64);
             dense_ids.extend(first_row_id + range.start..first_row_id + end);
             range.start = end;
             self.ranges.pop_front_if(|range| range.is_empty());

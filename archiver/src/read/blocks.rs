@@ -1,8 +1,8 @@
 //! Fetches byte ranges of a file as whole blocks, from the cache or the store, and verifies each against its digest.
 
+use std::io::Read;
 use std::ops::Range;
 
-use bytes::buf::{Chain, Reader};
 use bytes::{Buf, Bytes};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
@@ -11,7 +11,7 @@ use super::{ReadCounters, count};
 use crate::data_file::DataFile;
 use crate::digests::BlockDigests;
 use crate::error::{Error, Result};
-use crate::store::{Cache, Store, Task};
+use crate::store::{Cache, Object, Store, Task};
 
 /// Neighbouring blocks are asked for together, up to this many. Longer ranges arrive sooner as parallel requests.
 const BLOCKS_PER_REQUEST: usize = 64;
@@ -28,16 +28,26 @@ pub(super) struct Blocks {
 pub(super) struct Request {
     cached: Vec<(u64, Bytes)>,
     in_flight: Vec<Span>,
+    /// Of a user's file, which is asked for them only when they are wanted.
+    pub later: Vec<Range<u64>>,
+}
+
+impl Request {
+    pub fn for_later(later: Vec<Range<u64>>) -> Self {
+        Self { later, ..Self::default() }
+    }
 }
 
 /// Consecutive blocks, by their numbers, and the request for them.
 struct Span(Range<usize>, Task<(u64, Bytes)>);
 
-/// Verified parts of a file, by ascending offset.
+/// Parts of a file, by ascending offset.
 #[derive(Clone)]
 pub(super) struct Fetched {
     file_size: u64,
     parts: Vec<(u64, Bytes)>,
+    /// A user's file, whose other parts are read when they are needed.
+    rest: Option<Object>,
 }
 
 impl Blocks {
@@ -92,7 +102,7 @@ impl Blocks {
         }
         count(&counters.bytes_read, total(&parts));
         parts.sort_unstable_by_key(|(offset, _)| *offset);
-        Ok(Fetched { file_size: self.size, parts })
+        Ok(Fetched { file_size: self.size, parts, rest: None })
     }
 
     /// The hash of the whole file as the store has it.
@@ -175,6 +185,14 @@ impl Blocks {
 }
 
 impl Fetched {
+    pub fn of_user(object: &Object, parts: Vec<(u64, Bytes)>) -> Self {
+        Self { file_size: object.size, parts, rest: Some(object.clone()) }
+    }
+
+    pub fn is_verified(&self) -> bool {
+        self.rest.is_none()
+    }
+
     /// Copies only if the range spans parts.
     pub fn slice(&self, range: Range<u64>) -> ParquetResult<Bytes> {
         let mut pieces = Vec::new();
@@ -188,7 +206,8 @@ impl Fetched {
             position = end;
         }
         if position < range.end {
-            return Err(not_fetched(position));
+            let object = self.rest.as_ref().ok_or_else(|| not_fetched(position))?;
+            return object.read(range).map_err(|error| ParquetError::External(error.into()));
         }
         Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
     }
@@ -209,7 +228,7 @@ impl Length for Fetched {
 }
 
 impl ChunkReader for Fetched {
-    type T = Reader<Chain<Bytes, Bytes>>;
+    type T = Box<dyn Read>;
 
     /// Without the page index, Parquet's reader asks for this to find a page's header, which lies in at most two parts.
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
@@ -217,9 +236,14 @@ impl ChunkReader for Fetched {
             let (offset, bytes) = self.parts.get(self.first_part_from(position))?;
             Some(bytes.slice(position.checked_sub(*offset)? as usize..))
         };
+        if let Some(object) = &self.rest {
+            let first = rest_of_part(start).unwrap_or_default();
+            let rest = object.stream_from(start + first.len() as u64);
+            return Ok(Box::new(first.reader().chain(rest)));
+        }
         let first = rest_of_part(start).ok_or_else(|| not_fetched(start))?;
         let second = rest_of_part(start + first.len() as u64).unwrap_or_default();
-        Ok(first.chain(second).reader())
+        Ok(Box::new(Buf::chain(first, second).reader()))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {

@@ -23,8 +23,8 @@ use crate::schema::{Field, FieldId};
 use crate::statistics::{ColumnStatistics, chunk_bounds, decode_bound};
 
 pub(super) struct Footer {
-    metadata: Arc<ParquetMetaData>,
-    fields: Vec<Field>,
+    pub metadata: Arc<ParquetMetaData>,
+    fields: Vec<(FieldId, arrow_schema::Field)>,
     pub members: StoredMembers,
     /// For each row group, what Parquet's reader needs.
     readable: Vec<OnceLock<ArrowReaderMetadata>>,
@@ -76,7 +76,22 @@ impl Footer {
         }
         let fields: Vec<Field> = serde_json::from_str(listed(FIELDS_KEY)?)?;
         let members = serde_json::from_str(listed(MEMBERS_KEY)?)?;
+        let fields = fields.iter().map(|field| (field.id, field.arrow())).collect();
+        let has_nans = |field| file.statistics.column(field).is_some_and(|column| column.nans > 0);
+        let footer = Self::new(Arc::new(metadata), fields, members, has_nans);
+        match footer.row_groups.last().map_or(0, |rows| rows.end) {
+            rows if rows == file.rows => Ok(footer),
+            rows => Err(format!("it has {rows} rows instead of {}", file.rows).into()),
+        }
+    }
 
+    /// `may_have_nans` is asked only about fields of floats.
+    pub fn new(
+        metadata: Arc<ParquetMetaData>,
+        fields: Vec<(FieldId, arrow_schema::Field)>,
+        members: StoredMembers,
+        may_have_nans: impl Fn(FieldId) -> bool,
+    ) -> Self {
         let mut rows = 0;
         let row_groups = metadata.row_groups().iter().map(|group| {
             let start = rows;
@@ -84,25 +99,22 @@ impl Footer {
             start..rows
         });
         let row_groups: Vec<_> = row_groups.collect();
-        if rows != file.rows {
-            return Err(format!("it has {rows} rows instead of {}", file.rows).into());
-        }
 
         let schema = metadata.file_metadata().schema_descr();
         let roots: Vec<usize> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
-        let columns = fields.iter().enumerate().map(|(index, field)| Column {
-            field: field.id,
+        let columns = fields.iter().enumerate().map(|(index, (id, field))| Column {
+            field: *id,
             leaves: roots.partition_point(|&root| root < index)..roots.partition_point(|&root| root <= index),
-            is_nested: field.kind.is_nested(),
-            may_have_nans: file.statistics.column(field.id).is_some_and(|column| column.nans > 0),
+            is_nested: field.data_type().is_nested(),
+            may_have_nans: field.data_type().is_floating() && may_have_nans(*id),
             chunks: OnceLock::new(),
         });
         let mut columns: Vec<Column> = columns.collect();
         columns.sort_by_key(|column| column.field);
 
         let memory_bytes = AtomicUsize::new(metadata.memory_size());
-        Ok(Self {
-            metadata: Arc::new(metadata),
+        Self {
+            metadata,
             fields,
             members,
             readable: row_groups.iter().map(|_| OnceLock::new()).collect(),
@@ -110,7 +122,7 @@ impl Footer {
             row_groups,
             columns,
             memory_bytes,
-        })
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -164,12 +176,20 @@ impl Footer {
 
     /// The bytes that [`load_page_index`](Self::load_page_index) needs, which are none once it has run.
     pub fn missing_page_index(&self, row_group: usize) -> impl Iterator<Item = Range<u64>> {
-        let is_missing = self.page_indexes[row_group].get().is_none();
-        is_missing.then(|| page_index_ranges(self.metadata.row_group(row_group))).into_iter().flatten()
+        self.can_load_page_index(row_group)
+            .then(|| page_index_ranges(self.metadata.row_group(row_group)))
+            .into_iter()
+            .flatten()
+    }
+
+    /// A user's file may have none.
+    fn can_load_page_index(&self, row_group: usize) -> bool {
+        let mut chunks = self.metadata.row_group(row_group).columns().iter();
+        self.page_indexes[row_group].get().is_none() && chunks.all(|chunk| chunk.offset_index_offset().is_some())
     }
 
     pub fn load_page_index(&self, row_group: usize, fetched: &Fetched) -> ParquetResult<()> {
-        if self.page_indexes[row_group].get().is_none() {
+        if self.can_load_page_index(row_group) {
             let index = PageIndex::parse(
                 self.without_page_index(row_group)?,
                 row_group,
@@ -230,11 +250,11 @@ impl Footer {
         if let Some(known) = self.readable[row_group].get() {
             return Ok(known);
         }
-        let fields = self.fields.iter().map(|field| {
-            let chunk = self.chunk_metadata(self.column(field.id).expect("a listed field"), row_group);
+        let fields = self.fields.iter().map(|(id, field)| {
+            let chunk = self.chunk_metadata(self.column(*id).expect("a listed field"), row_group);
             let has_dictionary =
                 chunk.page_encoding_stats_mask().is_some_and(|pages| pages.is_only(Encoding::RLE_DICTIONARY));
-            if has_dictionary { with_dictionary(&field.arrow()) } else { field.arrow() }
+            if has_dictionary { with_dictionary(field) } else { field.clone() }
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         // Row groups are mostly encoded alike.

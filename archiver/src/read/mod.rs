@@ -1,9 +1,10 @@
-//! Reads the files that this crate wrote. No byte is decoded before its block has matched its digest.
+//! Reads Parquet. Of a file that this crate wrote, no byte is decoded before its block has matched its digest.
 
 mod batches;
 mod blocks;
 mod evaluate;
 mod footer;
+mod origin;
 mod output;
 mod page_index;
 mod prune;
@@ -16,14 +17,16 @@ use std::sync::{Arc, OnceLock};
 pub use batches::Batches;
 use blocks::{Blocks, Request};
 use footer::Footer;
+use origin::Origin;
 pub use output::Wanted;
+use parquet::file::metadata::ParquetMetaData;
 
 use crate::data_file::DataFile;
 use crate::error::{Error, Fault, Result};
 use crate::filter::{Comparison, Filter, Scalar};
 use crate::schema::{FieldId, ROW_ID_FIELD, RowId};
-use crate::statistics::ColumnStatistics;
-use crate::store::Store;
+use crate::statistics::{ColumnStatistics, FileStatistics};
+use crate::store::{Object, Store};
 
 /// What a scan did. The caller counts files.
 #[derive(Debug, Default)]
@@ -48,7 +51,7 @@ fn count(counter: &AtomicU64, amount: usize) {
 /// A data file. Its footer, page index and Bloom filters are loaded when first needed, and then kept.
 pub struct ParquetFile {
     file: DataFile,
-    blocks: Blocks,
+    origin: Origin,
     footer: OnceLock<Footer>,
 }
 
@@ -60,8 +63,31 @@ impl std::fmt::Debug for ParquetFile {
 
 impl ParquetFile {
     pub fn new(store: &Store, file: &DataFile, block_digests: Vec<u8>) -> Arc<ParquetFile> {
-        let blocks = Blocks::new(store, file, block_digests);
-        Arc::new(ParquetFile { file: file.clone(), blocks, footer: OnceLock::new() })
+        let origin = Origin::Archive(Blocks::new(store, file, block_digests));
+        Arc::new(ParquetFile { file: file.clone(), origin, footer: OnceLock::new() })
+    }
+
+    /// A user's file, to be read as these fields. Their ids are their places, and row ids are positions.
+    ///
+    /// Filters must be only on fields whose statistics hold, and which are decoded as one of our kinds.
+    pub(crate) fn of_user(
+        object: Object,
+        metadata: Arc<ParquetMetaData>,
+        fields: Vec<arrow_schema::Field>,
+    ) -> Arc<ParquetFile> {
+        let footer = Footer::new(metadata, (0..).zip(fields).collect(), Default::default(), |_| true);
+        let rows = footer.row_groups.last().map_or(0, |rows| rows.end);
+        let (path, bytes, statistics) = (object.url.clone(), object.size, FileStatistics::default());
+        let file = DataFile { path, rows, bytes, first_row_id: 0, last_row_id: rows.saturating_sub(1), statistics };
+        Arc::new(ParquetFile { file, origin: Origin::User(object), footer: footer.into() })
+    }
+
+    /// What a row of these fields takes on average in a row group, once decompressed.
+    pub(crate) fn row_bytes(&self, row_group: usize, fields: &[FieldId]) -> Result<usize> {
+        let footer = self.footer(&ReadCounters::default())?;
+        let group = footer.metadata.row_group(row_group);
+        let bytes = row_group::leaves(footer, fields).map(|leaf| group.column(leaf).uncompressed_size() as usize);
+        Ok(bytes.fold(0, usize::saturating_add) / group.num_rows().max(1) as usize)
     }
 
     pub fn data_file(&self) -> &DataFile {
@@ -70,12 +96,12 @@ impl ParquetFile {
 
     /// Whether requests take long enough to be worth starting early.
     pub fn is_remote(&self) -> bool {
-        self.blocks.is_remote()
+        self.origin.is_remote()
     }
 
     pub fn memory_bytes(&self) -> usize {
         let statistics = size_of_val(self.file.statistics.columns.as_slice());
-        size_of::<Self>() + statistics + self.blocks.memory_bytes() + self.footer.get().map_or(0, Footer::memory_bytes)
+        size_of::<Self>() + statistics + self.origin.memory_bytes() + self.footer.get().map_or(0, Footer::memory_bytes)
     }
 
     /// Loads the footers of several files in one round trip, rather than each when it is first used.
@@ -93,7 +119,7 @@ impl ParquetFile {
         let requests = files
             .iter()
             .zip(&filters)
-            .map(|((file, _), filter)| prune::Candidates::request(file.footer(counters)?, &file.blocks, filter));
+            .map(|((file, _), filter)| prune::Candidates::request(file.footer(counters)?, &file.origin, filter));
         requests.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|request| request.receive(counters).map(drop))
     }
 
@@ -109,7 +135,7 @@ impl ParquetFile {
 
     /// The positions, ascending, of the rows that may match. No range crosses a row group.
     pub fn select(&self, filter: &Filter, counters: &ReadCounters) -> Result<Vec<Range<u64>>> {
-        prune::select(self.footer(counters)?, &self.blocks, filter, counters)
+        prune::select(self.footer(counters)?, &self.origin, filter, counters)
     }
 
     /// Positions that include those of all rows with these ids.
@@ -124,7 +150,7 @@ impl ParquetFile {
         }
         let bound = |comparison, id: RowId| Filter::Compare(ROW_ID_FIELD, comparison, Scalar::Int(id.into()));
         let filter = Filter::All(vec![bound(Comparison::Ge, row_ids.start), bound(Comparison::Lt, row_ids.end)]);
-        let ranges = prune::select(self.footer(counters)?, &self.blocks, &filter, &ReadCounters::default())?;
+        let ranges = prune::select(self.footer(counters)?, &self.origin, &filter, &ReadCounters::default())?;
         Ok(ranges.first().zip(ranges.last()).map_or(0..0, |(first, last)| first.start..last.end))
     }
 
@@ -156,7 +182,7 @@ impl ParquetFile {
 
     /// Reads all of the file from the store, past the cache, and checks its size, digests, checksum and row count.
     pub fn verify(&self, checksum: &[u8; 32]) -> Result<()> {
-        if self.blocks.checksum()? != *checksum {
+        if self.origin.checksum()? != *checksum {
             return Err(self.damaged("its checksum is not the recorded one"));
         }
         self.footer(&ReadCounters::default()).map(drop)
@@ -174,11 +200,11 @@ impl ParquetFile {
     }
 
     fn request_footer(&self) -> Result<Request> {
-        self.blocks.request([self.footer_range()])
+        self.origin.request([self.footer_range()])
     }
 
     fn receive_footer(&self, request: Request, counters: &ReadCounters) -> Result<&Footer> {
-        let tail = self.blocks.receive(request, counters)?.slice(self.footer_range())?;
+        let tail = self.origin.receive(request, counters)?.slice(self.footer_range())?;
         let footer = Footer::parse(&tail, &self.file).map_err(|reason| match self.damaged(&reason) {
             Error::Damaged { url, .. } if reason.is::<footer::NewerFormat>() => Error::File {
                 fault: Fault::Unsupported,
@@ -191,6 +217,6 @@ impl ParquetFile {
     }
 
     fn damaged(&self, reason: impl ToString) -> Error {
-        self.blocks.damaged(reason)
+        self.origin.damaged(reason)
     }
 }

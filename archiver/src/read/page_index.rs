@@ -7,7 +7,9 @@ use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::data_type::AsBytes;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
+};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::reader::Length;
@@ -23,6 +25,9 @@ pub(super) struct PageIndex {
 impl PageIndex {
     pub fn parse(file: &ArrowReaderMetadata, row_group: usize, rows: Range<u64>, fetched: &Fetched) -> Result<Self> {
         let (whole, row_group) = (file.metadata().file_metadata(), file.metadata().row_group(row_group));
+        if !fetched.is_verified() {
+            row_group.columns().iter().try_for_each(|chunk| check(chunk, fetched))?;
+        }
         let alone =
             FileMetaData::new(whole.version(), row_group.num_rows(), None, None, whole.schema_descr_ptr(), None);
         let metadata = ParquetMetaData::new(alone, vec![row_group.clone()]);
@@ -68,6 +73,17 @@ impl PageIndex {
     fn statistics(&self, leaf: usize) -> &ColumnIndexMetaData {
         self.arrow.metadata().column_index().map_or(&ColumnIndexMetaData::NONE, |index| &index[0][leaf])
     }
+}
+
+fn check(chunk: &ColumnChunkMetaData, fetched: &Fetched) -> Result<()> {
+    let halves = [
+        chunk.column_index_offset().zip(chunk.column_index_length()),
+        chunk.offset_index_offset().zip(chunk.offset_index_length()),
+    ];
+    halves.into_iter().flatten().try_for_each(|(offset, length)| {
+        let bytes = fetched.slice(offset as u64..(offset as u64).saturating_add(length as u64))?;
+        crate::thrift::check(&bytes).map_err(|_| ParquetError::General("its page index makes no sense".into()))
+    })
 }
 
 fn decode(

@@ -7,8 +7,9 @@ use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::bloom_filter::Sbbf;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::blocks::{Blocks, Request};
+use super::blocks::Request;
 use super::footer::{Chunk, Footer};
+use super::origin::Origin;
 use super::{ReadCounters, count};
 use crate::data_file::PAGE_ROWS;
 use crate::error::Result;
@@ -16,14 +17,14 @@ use crate::filter::{Filter, Scalar};
 
 pub(super) fn select(
     footer: &Footer,
-    blocks: &Blocks,
+    origin: &Origin,
     filter: &Filter,
     counters: &ReadCounters,
 ) -> Result<Vec<Range<u64>>> {
     let filter = &footer.members.resolve(filter);
     let mut selected = Vec::new();
     let mut skipped = footer.row_groups.len();
-    for row_group in Candidates::request(footer, blocks, filter)?.receive(counters)? {
+    for row_group in Candidates::request(footer, origin, filter)?.receive(counters)? {
         let ranges = narrow(footer, filter, row_group, vec![footer.row_groups[row_group].clone()]);
         skipped -= usize::from(!ranges.is_empty());
         selected.extend(ranges);
@@ -36,7 +37,7 @@ pub(super) fn select(
 /// The row groups that may match by what is loaded, and one request for all that could rule out more of their rows.
 pub(super) struct Candidates<'a> {
     footer: &'a Footer,
-    blocks: &'a Blocks,
+    origin: &'a Origin,
     filter: &'a Filter,
     /// With whether the page index is wanted.
     row_groups: Vec<(usize, bool)>,
@@ -45,7 +46,7 @@ pub(super) struct Candidates<'a> {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn request(footer: &'a Footer, blocks: &'a Blocks, filter: &'a Filter) -> Result<Self> {
+    pub fn request(footer: &'a Footer, origin: &'a Origin, filter: &'a Filter) -> Result<Self> {
         let (mut row_groups, mut bloom_filters, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
         for row_group in 0..footer.row_groups.len() {
             if !passes_statistics(footer, filter, row_group) || !passes_bloom_filters(footer, filter, row_group) {
@@ -67,25 +68,25 @@ impl<'a> Candidates<'a> {
             }
             row_groups.push((row_group, wants_pages));
         }
-        let request = blocks.request(ranges.into_iter().chain(bloom_filters.iter().map(|(_, range)| range.clone())))?;
-        Ok(Self { footer, blocks, filter, row_groups, bloom_filters, request })
+        let request = origin.request(ranges.into_iter().chain(bloom_filters.iter().map(|(_, range)| range.clone())))?;
+        Ok(Self { footer, origin, filter, row_groups, bloom_filters, request })
     }
 
     /// The row groups that pass their Bloom filters too.
     pub fn receive(self, counters: &ReadCounters) -> Result<Vec<usize>> {
-        let Self { footer, blocks, filter, mut row_groups, .. } = self;
-        let fetched = blocks.receive(self.request, counters)?;
+        let Self { footer, origin, filter, mut row_groups, .. } = self;
+        let fetched = origin.receive(self.request, counters)?;
         if !self.bloom_filters.is_empty() {
             for (chunk, range) in self.bloom_filters {
                 let bytes = fetched.slice(range)?;
-                if chunk.bloom_filter.set(Sbbf::from_bytes(&bytes).map_err(|error| blocks.damaged(error))?).is_ok() {
+                if chunk.bloom_filter.set(Sbbf::from_bytes(&bytes).map_err(|error| origin.damaged(error))?).is_ok() {
                     footer.add_memory(bytes.len());
                 }
             }
             row_groups.retain(|&(row_group, _)| passes_bloom_filters(footer, filter, row_group));
         }
         for &(row_group, _) in row_groups.iter().filter(|(_, wants_pages)| *wants_pages) {
-            footer.load_page_index(row_group, &fetched).map_err(|error| blocks.damaged(error))?;
+            footer.load_page_index(row_group, &fetched).map_err(|error| origin.damaged(error))?;
         }
         Ok(row_groups.into_iter().map(|(row_group, _)| row_group).collect())
     }

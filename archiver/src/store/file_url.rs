@@ -105,13 +105,21 @@ impl FileUrl {
         Ok(found)
     }
 
+    /// Whether a wildcard has matched what Spark and Hadoop keep beside their data, or are still writing.
+    pub fn is_bookkeeping(&self, found: &Object) -> bool {
+        let matched = found.url.get(self.directory.len()..).filter(|_| self.has_wildcard()).unwrap_or_default();
+        matched.split('/').any(|name| ["_SUCCESS", "_metadata", "_common_metadata", "_temporary"].contains(&name))
+    }
+
     pub fn missing(&self) -> Error {
         let message = if self.has_wildcard() {
             format!("no file matches \"{self}\"")
         } else {
             format!("file \"{self}\" does not exist")
         };
-        Error::File { fault: Fault::Missing, message, hint: None }
+        let may_be_directory = self.directory().is_some() && !self.has_wildcard() && !self.rest.contains('.');
+        let hint = may_be_directory.then(|| "For the files in a directory, add a wildcard such as /*.parquet.".into());
+        Error::File { fault: Fault::Missing, message, hint }
     }
 
     fn find_on_disk(&self, directory: &str) -> Result<Vec<Object>> {

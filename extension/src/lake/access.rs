@@ -77,6 +77,11 @@ impl Access {
         Ok(found)
     }
 
+    /// Those of them that hold data.
+    pub fn find_data(&mut self, url: &FileUrl) -> Result<Vec<Object>> {
+        Ok(self.find(url)?.into_iter().filter(|found| !url.is_bookkeeping(found)).collect())
+    }
+
     /// The file at a URL without wildcards, if there is one.
     pub fn look_up(&mut self, url: &str) -> Result<(FileUrl, Option<Object>)> {
         let url = without_wildcards(self.readable(url)?)?;

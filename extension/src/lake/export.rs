@@ -18,9 +18,9 @@ use crate::pg::relation::Column;
 use crate::pg::slot::Values;
 use crate::pg::type_info::TypeInfo;
 use crate::pg::type_io::TypeIo;
-use crate::types::{Encoder, StoredType, exchange};
+use crate::types::{StoredType, exchange};
+use crate::write::batches::BatchBuilder;
 
-const BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: usize = 4 << 20;
 const SHOWN_CHARACTERS: usize = 100;
 
@@ -34,7 +34,7 @@ pub struct Exporter {
 }
 
 enum Encoding {
-    Parquet(Vec<Encoder>),
+    Parquet(BatchBuilder),
     /// With whether each column is always quoted.
     Csv(CsvStyle, Vec<bool>),
     Json,
@@ -68,22 +68,19 @@ impl Exporter {
                 (for_text(sink)?, Encoding::Csv(style, always_quoted(&columns, settings)?))
             }
             _ => {
-                let (mut fields, mut encoders, mut last_id) = (Vec::new(), Vec::new(), 0);
-                for (column, (_, printer)) in columns.iter().zip(&printers) {
-                    let stored = StoredType::for_export(column.type_oid, column.typmod)?;
-                    let field = stored.field(&column.name, None, &mut last_id);
-                    let is_json = printer.shape == Shape::Json;
-                    fields.push(if is_json {
-                        field.arrow().with_extension_type(Json::default())
-                    } else {
-                        field.arrow()
-                    });
-                    encoders.push(Encoder::new(&stored, &field)?);
-                }
-                (
-                    FileWriter::for_parquet(sink, fields, compression.unwrap_or(Compression::Snappy))?,
-                    Encoding::Parquet(encoders),
-                )
+                let types = columns.iter().map(|column| StoredType::for_export(column.type_oid, column.typmod));
+                let (types, mut last_id) = (types.collect::<Result<Vec<_>>>()?, 0);
+                let fields = types.iter().zip(&columns).map(|(stored, it)| stored.field(&it.name, None, &mut last_id));
+                let fields: Vec<_> = fields.collect();
+                let declared = fields.iter().zip(&printers).map(|(field, (_, printer))| match printer.shape {
+                    Shape::Json => field.arrow().with_extension_type(Json::default()),
+                    _ => field.arrow(),
+                });
+                let (compression, threads) =
+                    (compression.unwrap_or(Compression::Snappy), crate::settings::max_threads());
+                let writer = FileWriter::for_parquet(sink, declared.collect(), compression, threads)?;
+                let fields = fields.into_iter().enumerate().map(|(index, field)| (index, &types[index], field));
+                (writer, Encoding::Parquet(BatchBuilder::of_fields(fields)?))
             }
         };
         Ok(Self { writer, columns: printers, encoding, text, rows: 0, memory: Scratch::new(c"ColdFront export") })
@@ -97,7 +94,7 @@ impl Exporter {
 
     fn flush(&mut self) -> Result<()> {
         Ok(match &mut self.encoding {
-            Encoding::Parquet(encoders) => self.writer.push_columns(encoders.iter_mut().map(Encoder::finish).collect()),
+            Encoding::Parquet(batch) => self.writer.push_columns(batch.take().map(|part| Ok(part?.0))),
             _ => self.writer.push_text(std::mem::take(&mut self.text)),
         }?)
     }
@@ -112,15 +109,14 @@ impl RowSink for Exporter {
         let at = |name: &str, error: Error| error.within(format!("cannot export row {rows}, column \"{name}\""));
         let is_full = memory.run(|| {
             match encoding {
-                Encoding::Parquet(encoders) => {
-                    for ((encoder, (name, printer)), value) in encoders.iter_mut().zip(&*columns).zip(row.iter()) {
-                        if let Some(value) = value.filter(|&value| !encoder.can_store(value)) {
-                            return Err(at(name, no_form("Parquet", printer.io.write(value))));
-                        }
-                        encoder.push(value)?;
-                    }
-                    let is_large = || encoders.iter().map(Encoder::bytes).sum::<usize>() >= BATCH_BYTES;
-                    return Ok(*rows % BATCH_ROWS == 0 || *rows % 8 == 0 && is_large());
+                Encoding::Parquet(batch) => {
+                    let Some((index, value)) =
+                        batch.first_refused(row).and_then(|index| Some((index, row.get(index)?)))
+                    else {
+                        return batch.push(row);
+                    };
+                    let (name, printer) = &columns[index];
+                    return Err(at(name, no_form("Parquet", printer.io.write(value))));
                 }
                 Encoding::Csv(style, always_quoted) => {
                     let cells =

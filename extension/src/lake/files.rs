@@ -74,7 +74,7 @@ impl Files {
             let urls = table.load(|location| access.find_named_in(&metadata, &standard_url(location)))?;
             return Self::new(urls, options, false, Origin::Iceberg(Box::new(table), metadata, access));
         }
-        let found = access.find(&url)?;
+        let found = access.find_data(&url)?;
         if found.is_empty() && !(may_be_empty && url.has_wildcard()) {
             return Err(url.missing().into());
         }

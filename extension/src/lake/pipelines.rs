@@ -103,7 +103,7 @@ impl Pipeline {
     /// The new files in order, cut into the batches of one run.
     fn batches(&self) -> Result<Vec<Vec<String>>> {
         let mut access = Access::of(self.owner);
-        let found = access.find(&access.readable(&self.file_pattern)?)?;
+        let found = access.find_data(&access.readable(&self.file_pattern)?)?;
         let new: Vec<_> = found.into_iter().map(|file| file.url).filter(|path| !self.is_processed(path)).collect();
         let batches = new.chunks(self.max_batch_size.unwrap_or(1) as usize).map(<[_]>::to_vec);
         Ok(batches.take(self.max_batches_per_run.map_or(usize::MAX, |most| most as usize)).collect())

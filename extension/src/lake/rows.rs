@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow_buffer::BooleanBuffer;
-use coldfront_archiver::formats::{Literals, Native, Part, Rows, Shape, Spelling, Target, Unfit, read_ahead};
-use coldfront_archiver::{FieldId, Filter, ReadCounters};
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use coldfront_archiver::formats::{Literals, Native, Part, Shape, Spelling, Target, Unfit, read_ahead};
+use coldfront_archiver::{Batch, FieldId, Filter, ReadCounters};
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::Datum;
 
@@ -83,7 +83,7 @@ struct Current {
     /// The places of the fields that are read.
     read: Vec<usize>,
     parts: VecDeque<Part>,
-    batches: Box<dyn Iterator<Item = coldfront_archiver::Result<Rows>>>,
+    batches: Box<dyn Iterator<Item = coldfront_archiver::Result<Batch>>>,
 }
 
 /// What a foreign table's scan adds to an import.
@@ -101,10 +101,10 @@ pub struct FileRows {
     scanning: Option<Scanning>,
     waiting: VecDeque<usize>,
     current: Option<Current>,
-    /// The batch's rows that are still to come, those of them that are wanted, and its place in the file.
+    /// The batch's rows that are still to come, those of them that are wanted, and their places in the file.
     pending: Range<usize>,
     wanted: Option<BooleanBuffer>,
-    first_row: u64,
+    positions: ScalarBuffer<u64>,
     row: RowBuffer,
     text: String,
 }
@@ -141,7 +141,7 @@ impl FileRows {
             current: None,
             pending: 0..0,
             wanted: None,
-            first_row: 0,
+            positions: Vec::new().into(),
             row: RowBuffer::new(width),
             text: String::new(),
         })
@@ -175,7 +175,7 @@ impl FileRows {
                     reader.read_text(row, shape, &mut self.text).map_err(|error| {
                         error.within(format!(
                             "cannot read \"{url}\": row {}, column \"{name}\"",
-                            self.first_row + row as u64 + 1
+                            self.positions[row] + 1
                         ))
                     })?
                 }
@@ -218,7 +218,6 @@ impl FileRows {
                 None if is_large => Box::new(read_ahead(batches)?),
                 _ => Box::new(batches),
             };
-            self.scanning.iter().for_each(|scan| _ = scan.counters.row_groups_read.fetch_add(1, Ordering::Relaxed));
         }
     }
 
@@ -229,11 +228,11 @@ impl FileRows {
         let counters = counters.unwrap_or(&unseen);
         counters.files_read.fetch_add(1, Ordering::Relaxed);
         let read = self.readers.iter().filter_map(|reader| file.places[reader.position]).collect();
-        let parts = file.source.parts(&filter, counters).into();
+        let parts = file.source.parts(&filter, counters)?.into();
         Ok(Current { file, filter, read, parts, batches: Box::new(std::iter::empty()) })
     }
 
-    fn bind(&mut self, rows: Rows) -> Result<()> {
+    fn bind(&mut self, rows: Batch) -> Result<()> {
         let Current { file, filter, .. } = self.current.as_ref().expect("a file is open");
         let (mut arrays, mut converted) = (rows.columns.iter(), Vec::new());
         for reader in &mut self.readers {
@@ -259,10 +258,9 @@ impl FileRows {
                 })?)),
             };
         }
-        let passing = filter
-            .keep(rows.count, |id| converted.iter().find(|(place, _)| *place == id).map(|(_, array)| array.clone()));
-        self.wanted = passing.into_iter().chain(rows.live).reduce(|one, other| &one & &other);
-        (self.pending, self.first_row) = (0..rows.count, rows.first);
+        let column = |id| converted.iter().find(|(place, _)| *place == id).map(|(_, array)| array.clone());
+        self.wanted = filter.keep(rows.rows(), column);
+        (self.pending, self.positions) = (0..rows.rows(), rows.row_ids);
         Ok(())
     }
 }

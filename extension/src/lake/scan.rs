@@ -130,9 +130,8 @@ impl TableScan {
                 }
             };
             let Some(columns) = numbers.iter().map(column).collect::<Option<Arc<[_]>>>() else { return Ok(None) };
-            let parts = file.source.parts(&layout.filter(&self.condition, &file), counters);
+            let parts = file.source.parts(&layout.filter(&self.condition, &file), counters)?;
             counters.files_read.fetch_add(1, Ordering::Relaxed);
-            counters.row_groups_read.fetch_add(parts.len() as u64, Ordering::Relaxed);
             units.extend(parts.into_iter().map(|part| FileUnit { part, columns: Arc::clone(&columns) }));
         }
         Ok(Some(units))
@@ -152,17 +151,17 @@ impl FileUnit {
             .iter()
             .filter_map(|column| if let UnitColumn::Field(place, _) = column { Some(*place) } else { None });
         self.part.read(places.collect()).map(move |rows| {
-            let rows = rows?.without_deleted()?;
+            let rows = rows?;
             let mut arrays = rows.columns.iter();
             let columns = self.columns.iter().map(|column| match column {
                 UnitColumn::Field(_, conversion) => {
                     Ok(arrays.next().and_then(|array| conversion.apply(array)).ok_or(Unfit)?)
                 }
                 UnitColumn::Constant(value) => {
-                    Ok(arrow_select::take::take(value, &UInt32Array::from_value(0, rows.count), None)?)
+                    Ok(arrow_select::take::take(value, &UInt32Array::from_value(0, rows.rows()), None)?)
                 }
             });
-            Ok((columns.collect::<Result<_, Failure>>()?, rows.count))
+            Ok((columns.collect::<Result<_, Failure>>()?, rows.rows()))
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use coldfront_archiver::PAGE_ROWS;
+use coldfront_archiver::{Field, PAGE_ROWS};
 use pgrx::pg_sys::Oid;
 
 use crate::catalog::layout::Layout;
@@ -10,7 +10,7 @@ use crate::pg::deform::Deformed;
 use crate::pg::error::Result;
 use crate::pg::memory::Scratch;
 use crate::pg::slot::Values;
-use crate::types::{Encoder, Printing, Unprinted};
+use crate::types::{Encoder, Printing, StoredType, Unprinted};
 
 const BATCH_ROWS: usize = PAGE_ROWS as usize;
 const BATCH_BYTES: usize = 8 << 20;
@@ -33,9 +33,16 @@ struct FieldBuilder {
 impl BatchBuilder {
     pub fn new(layout: &Layout, leaf: Oid) -> Result<Self> {
         let numbers = layout.numbers_in(leaf);
-        let fields = layout.file_fields().map(|(position, field)| {
+        Self::of_fields(layout.file_fields().map(|(position, field)| {
             let index = usize::try_from(numbers[position] - 1).expect("a leaf has its table's columns");
-            let (encoder, printing) = Encoder::deferring(&layout.columns[position].stored, &field)?;
+            (index, &layout.columns[position].stored, field)
+        }))
+    }
+
+    /// Each field comes with the position of its column in the rows.
+    pub fn of_fields<'a>(fields: impl Iterator<Item = (usize, &'a StoredType, Field)>) -> Result<Self> {
+        let fields = fields.map(|(index, stored, field)| {
+            let (encoder, printing) = Encoder::deferring(stored, &field)?;
             Ok(FieldBuilder { index, encoder, printing })
         });
         let fields: Vec<_> = fields.collect::<Result<_>>()?;
@@ -46,9 +53,17 @@ impl BatchBuilder {
     /// Whether Iceberg has an exact form for every value of the row.
     #[inline]
     pub fn can_store(&mut self, row: Values) -> bool {
+        self.first_refused(row).is_none()
+    }
+
+    /// The position of a value that it has none for.
+    #[inline]
+    pub fn first_refused(&mut self, row: Values) -> Option<usize> {
         self.memory.reset();
         let mut fields = self.selective.iter().map(|&position| &self.fields[position]);
-        self.memory.run(|| fields.all(|field| row.get(field.index).is_none_or(|value| field.encoder.can_store(value))))
+        let is_refused =
+            |field: &&FieldBuilder| row.get(field.index).is_some_and(|value| !field.encoder.can_store(value));
+        self.memory.run(|| fields.find(is_refused)).map(|field| field.index)
     }
 
     /// Adds a row that [`Self::can_store`] has just accepted, and returns whether the batch is full.

@@ -193,3 +193,35 @@ fn files_under_one_wildcard_may_differ_in_their_columns() {
         assert_eq!(lake.query(&by_name), ["1|5", "2|2.5", "3|NULL"]);
     }
 }
+
+#[test]
+fn names_that_a_table_cannot_have_still_find_their_columns() {
+    let lake = Lake::new("");
+    let long = "k".repeat(70);
+    lake.put("f.json", format!("{{\"xmin\": 1, \"a\": 2, \"A\": 3, \"{long}\": 4}}"));
+    lake.put("f.csv", format!("XMIN,a,A,{long}\n1,2,3,4"));
+    lake.python(&format!("pq.write_table(pa.table({{'xmin': [1], 'a': [2], 'A': [3], '{long}': [4]}}), 'f.pq')"));
+    for name in ["f.json", "*.csv", "*.pq"] {
+        assert_eq!(
+            lake.query(&format!("CREATE TABLE t () WITH (load_from = '@/{name}'); TABLE t")),
+            ["1|2|3|4"],
+            "{name}"
+        );
+        assert!(lake.columns("t").starts_with("xmin_ bigint, a bigint"));
+        lake.run("DROP TABLE t");
+    }
+    assert_eq!(lake.query("CREATE TABLE one (a int); COPY one FROM '@/f.json'; TABLE one"), ["2"]);
+}
+
+#[test]
+fn what_lies_beside_the_data_is_passed_over_or_named() {
+    let lake = Lake::new("CREATE TABLE t (n int); COPY (SELECT 1) TO '@/out/part-0.snappy.parquet'");
+    for name in ["_SUCCESS", ".part-0.crc", "_temporary/0/part-1.parquet"] {
+        lake.put(&format!("out/{name}"), "");
+    }
+    assert_eq!(lake.query("COPY t FROM '@/out/**'; TABLE t"), ["1"]);
+    lake.error("COPY t FROM '@/out' (format parquet)", "58P01").mentions("wildcard");
+    lake.error("COPY t FROM '@/out/*.parquet' (format csv)", "0A000").mentions("a Parquet file");
+    lake.python("import zipfile; zipfile.ZipFile('book.xlsx', 'w').writestr('sheet', '1')");
+    lake.error("COPY t FROM '@/book.xlsx' (format csv)", "0A000").mentions("spreadsheet");
+}

@@ -62,6 +62,28 @@ fn changed_bytes_never_crash_the_server() {
     }
 }
 
+/// Only a query with a condition reads the page index, which lies just before the footer.
+#[test]
+fn a_changed_page_index_never_crashes_the_server() {
+    let lake =
+        Lake::new("CREATE FOREIGN TABLE f (id bigint, name text) SERVER coldfront OPTIONS (path '@/bad.parquet')");
+    lake.python("pq.write_table(pa.table({'id': range(9000), 'name': ['a'] * 9000}), 'f.parquet', write_page_index=True, data_page_size=1, store_schema=False)");
+    let (whole, mut random, mut noticed) = (lake.get("f.parquet"), fastrand::Rng::with_seed(9), 0);
+    for round in 0..300 {
+        let (mut changed, start) = (whole.clone(), whole.len() - random.usize(8..1000));
+        changed[start..]
+            .iter_mut()
+            .take(1 + round % 5)
+            .for_each(|byte| *byte = if round % 2 == 0 { 0xf9 } else { random.u8(..) });
+        lake.put("bad.parquet", changed);
+        if let Some(error) = lake.attempt("SELECT * FROM f WHERE id = 5000").error {
+            assert_ne!(error.mentions("bad.parquet").sqlstate, "XX000", "round {round}: {error}");
+            noticed += 1;
+        }
+    }
+    assert!(noticed > 50, "{noticed}");
+}
+
 #[test]
 fn what_is_past_a_limit_is_refused() {
     let lake = Lake::new("CREATE TABLE t (v text); CREATE TABLE lists (v int[])");

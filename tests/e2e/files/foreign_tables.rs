@@ -246,3 +246,40 @@ fn files_are_listed_measured_previewed_and_deleted() {
     lake.query("SELECT lake_file.delete('@/out/b.csv'); SELECT lake_file.delete('@/out/b.csv')");
     assert_eq!(lake.query("SELECT path FROM lake_file.list('@/**')"), ["@/out/deep/a.csv"]);
 }
+
+/// The conditions' columns cover what other writers store differently from us.
+#[test]
+fn other_writers_files_are_pruned_by_page_and_give_the_same_rows() {
+    let lake = Lake::new("");
+    lake.python(
+        "import decimal; numbers = range(60000)
+         rows = pa.table({'id': pa.array(numbers), 'small': pa.array([n // 4 - 99 for n in numbers], pa.int16()), 'unsigned': pa.array([n * 70000 for n in numbers], pa.uint32()), 'total': pa.array([decimal.Decimal(n - 30000) / 100 for n in numbers], pa.decimal128(9, 2)), 'word': [None if n % 5 == 0 else 'aé€'[n // 20000] + str(n % 3) for n in numbers], 'list': [[str(n % 7)] * (n % 3) for n in numbers], 'filler': [str(n * 7919) * 9 for n in numbers]})
+         pq.write_table(rows, 'indexed.parquet', write_page_index=True, data_page_size=4096, use_dictionary=['word', 'list.list.element'])
+         pq.write_table(rows, 'plain.parquet', row_group_size=25000, data_page_size=4096)
+         pq.write_table(rows, 'bare.parquet', write_statistics=False, data_page_version='2.0')",
+    );
+    lake.query("CREATE TABLE plain () WITH (load_from = '@/bare.parquet')");
+    for name in ["bare", "plain", "indexed"] {
+        lake.query(&format!("DROP FOREIGN TABLE IF EXISTS f; CREATE FOREIGN TABLE f () SERVER coldfront OPTIONS (path '@/{name}.parquet')"));
+        for condition in [
+            "id IN (0, 24999, 25000, 59999)",
+            "small = -99 OR id > 59990",
+            "unsigned > 4199000000",
+            "total BETWEEN -0.02 AND 0.01",
+            "word = '€1' AND id < 40100",
+            "word IS NULL AND list @> '{3}' AND small < 0",
+        ] {
+            let query = format!("SELECT * FROM # WHERE {condition} ORDER BY id");
+            for pushdown in ["never", "always"] {
+                lake.run(&format!("SET coldfront.pushdown = {pushdown}"));
+                assert_eq!(
+                    lake.rows(&query.replace('#', "f")),
+                    lake.rows(&query.replace('#', "plain")),
+                    "{name}: {condition}"
+                );
+            }
+        }
+    }
+    let read = lake.analyze("SELECT * FROM f WHERE id = 31000")("Bytes Read");
+    assert!((read as usize) < lake.get("indexed.parquet").len() / 8, "{read}");
+}

@@ -1,7 +1,7 @@
-//! Checks a Parquet footer before the library parses it, which would allocate whatever a list's length says and recurse
+//! Checks the footer or a page index of a user's Parquet file before the library parses it, which would allocate whatever a list's length says and recurse
 //! as deeply as the schema nests. Either could end the process rather than fail.
 
-use super::MAX_DEPTH;
+use crate::formats::MAX_DEPTH;
 
 /// In Parquet a list or a map takes two levels.
 const MAX_SCHEMA_DEPTH: usize = 2 * MAX_DEPTH + 2;
@@ -11,7 +11,7 @@ const SCHEMA_FIELD: i64 = 2;
 const CHILD_COUNT_FIELD: i64 = 5;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Flaw {
+pub(crate) enum Flaw {
     Damaged,
     TooDeep,
 }
@@ -25,12 +25,12 @@ struct Walk<'a> {
     open_groups: Vec<u64>,
 }
 
-pub(super) fn check(footer: &[u8]) -> Result<(), Flaw> {
+pub(crate) fn check(footer: &[u8]) -> Result<(), Flaw> {
     Walk { rest: footer, path: Vec::new(), open_groups: Vec::new() }.structure()
 }
 
 /// Reads a number of seven bits to a byte, lowest first, as Thrift, Avro and Snappy write them.
-pub(super) fn varint(mut next_byte: impl FnMut() -> Option<u8>) -> Option<u64> {
+pub(crate) fn varint(mut next_byte: impl FnMut() -> Option<u8>) -> Option<u64> {
     let mut number = 0;
     for shift in (0..64).step_by(7) {
         let byte = next_byte()?;
