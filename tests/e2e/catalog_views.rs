@@ -51,15 +51,23 @@ fn a_monitor_sees_the_state_of_every_table() {
 
 #[test]
 fn the_extensions_own_tables_are_closed_to_other_roles() {
+    const PIPELINE: &str = r#"{"pipeline": {"owner": "clerk", "file_pattern": "", "command": "", "search_path": ""}}"#;
     let db = cold_parcel("CREATE ROLE clerk LOGIN");
     let clerk = db.connect_as("clerk");
     let tables = db.rows(
         "SELECT oid::regclass FROM pg_class WHERE relnamespace = 'coldfront'::regnamespace AND relkind IN ('r', 'm')",
     );
     assert!(!tables.is_empty());
-    for table in tables {
+    // An ordinary role's `pg_dump` must select from this one, which never keeps a row.
+    let open = "coldfront.dumped_pipeline";
+    for table in tables.iter().filter(|table| *table != open) {
         clerk.fails(&format!("TABLE {table}"), "42501");
     }
+    db.run(&format!("INSERT INTO {open} VALUES ('p', '{PIPELINE}')"));
+    assert_eq!(
+        [db.number("SELECT count(*) FROM coldfront.pipelines"), clerk.number(&format!("SELECT count(*) FROM {open}"))],
+        [1, 0]
+    );
 }
 
 #[test]

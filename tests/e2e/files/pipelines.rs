@@ -150,6 +150,11 @@ fn a_dump_restores_a_pipeline_paused_with_the_files_that_it_had_loaded() {
         assert_eq!(copy.value(&format!("{RUN}; SET search_path = desk; {LOADED}")), "1 2 4");
     }
 
+    let dumps = ["clerk", "stranger"].map(|role| {
+        let arguments = ["--data-only", "--exclude-schema=desk", "--role", role, &lake.address.database];
+        succeed(lake.server().program("pg_dump").args(arguments)).contains("in/1.csv")
+    });
+    assert_eq!(dumps, [true, false]);
     let stranger = lake.connect_as("stranger");
     assert_eq!(stranger.number("SELECT count(*) FROM coldfront.pipelines_to_dump()"), 0);
     let entry = |place: u8| {
