@@ -152,7 +152,9 @@ fn member(rng: &mut Rng, field: &Field, extremes: f64) -> Value {
 pub fn matches(filter: &Filter, row: &Row) -> bool {
     let value = |field: &i32| &row[*field as usize - 1];
     match filter {
-        Filter::Has(..) | Filter::Member(..) | Filter::IsNoObject(_) => unreachable!("the model draws no such filter"),
+        Filter::Among(..) | Filter::Has(..) | Filter::Member(..) | Filter::IsNoObject(_) => {
+            unreachable!("the model draws no such filter")
+        }
         Filter::Compare(field, comparison, wanted) => {
             value(field).scalar().is_some_and(|value| comparison.holds(value.partial_cmp(wanted).unwrap()))
         }

@@ -1,5 +1,7 @@
 //! Walks the file rows that a snapshot sees and a condition may match, in either direction.
 
+mod pieces;
+
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
@@ -14,7 +16,7 @@ use super::condition::Condition;
 use super::decoder::RowDecoder;
 use super::files::{ColdFile, LeafFiles};
 use super::keyed::Lookups;
-use super::pages::{pages_of, read_page, read_rows};
+use super::pages::{read_page, read_rows};
 use super::ranking::{Rounds, Search};
 use crate::catalog::marks::Marks;
 use crate::pg::error::{Result, check_for_interrupts};
@@ -24,12 +26,8 @@ use crate::pg::relation::{Columns, Relation};
 use crate::pg::slot::Values;
 use crate::pg::snapshot::Snapshot;
 
-/// A selection this small is a lookup, and goes through the page cache. Anything larger is streamed.
-const LOOKUP_ROWS: u64 = 8 * PAGE_ROWS;
 /// So many rows of a key table are passed on without asking whether the other conditions would find fewer.
 const FEW_ROWS: usize = 64;
-/// Testing a row in the executor takes as long as filtering this many in their page.
-const ROWS_FILTERED_PER_ROW_TESTED: usize = 8;
 /// How many row ids a parallel worker claims at a time.
 const CLAIM_ROWS: u64 = 32 * PAGE_ROWS;
 /// How many row groups are fetched from an object store while an earlier one is read.
@@ -250,43 +248,6 @@ impl<'a> FileCursor<'a> {
         Ok(true)
     }
 
-    /// Chooses how to read those of the current file's rows with these ids that may match.
-    fn select(&mut self, file: &ColdFile, row_ids: &Range<RowId>, filter: &Filter) -> Result<Vec<Piece>> {
-        let (reader, counters, uncounted) = (file.reader()?, &self.counters, ReadCounters::default());
-        let is_first_claim = row_ids.start == file.data.first_row_id;
-        let mut ranges = reader.select(filter, if is_first_claim { counters } else { &uncounted })?;
-        if *row_ids != file.row_ids() {
-            let claimed = reader.positions_of(row_ids.clone(), counters)?;
-            ranges = ranges
-                .iter()
-                .map(|it| it.start.max(claimed.start)..it.end.min(claimed.end))
-                .filter(|it| !it.is_empty())
-                .collect();
-        }
-        let selected: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        if let Some(search) = self.search.as_ref().filter(|search| search.field(file).is_some()) {
-            return Ok(search.parts(&reader, &ranges, counters)?.into_iter().map(Piece::Searched).collect());
-        }
-        let lookups = &mut self.lookups[self.file as usize];
-        let fields = &self.decoder.as_ref().expect("made with the segment").1.fields;
-        if self.claims.is_none() && lookups.call_for_table(file, fields, filter, selected) {
-            predicate::read_table(self.leaf, self.snapshot);
-            let deleted = self.list.deleted_rows(file, self.snapshot, Some(self.leaf));
-            *lookups = Lookups::keyed(file, fields, filter.key(), &deleted, counters)?;
-        }
-        let most = FEW_ROWS.max(selected as usize / ROWS_FILTERED_PER_ROW_TESTED);
-        if let Some(rows) = lookups.table().and_then(|table| table.find(filter, most)) {
-            return Ok(vec![Piece::Keyed(rows)]);
-        }
-        // Even a lookup that statistics answer takes some time.
-        lookups.note_decoded(file, &filter.fields(), selected.max(PAGE_ROWS / 8));
-        Ok(if selected <= LOOKUP_ROWS {
-            pages_of(&reader, &ranges, counters)?.into_iter().map(Piece::Page).collect()
-        } else {
-            by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::RowGroup).collect()
-        })
-    }
-
     /// Loads the current batch of the current piece, or backwards the last one up to it. False if there is none.
     fn load_batch(&mut self, forward: bool) -> Result<bool> {
         let list = Rc::clone(&self.list);
@@ -367,18 +328,6 @@ impl<'a> FileCursor<'a> {
         {
             decoder.bind(&table.columns);
         }
-    }
-
-    /// Forgets the pieces after the current one that statistics show to have no row within the search's limit.
-    fn drop_outranked_pieces(&mut self, file: &ColdFile) -> Result<()> {
-        let bound = self.search.as_ref().expect("a search").bound(file);
-        let within = file.reader()?.select(&bound, &ReadCounters::default())?;
-        let overlaps = |range: &Range<u64>| {
-            within.get(within.partition_point(|it| it.end <= range.start)).is_some_and(|it| it.start < range.end)
-        };
-        let is_outranked = |piece: &mut Piece| matches!(piece, Piece::Searched(ranges) if !ranges.iter().any(overlaps));
-        self.segment.pieces.extract_if(self.piece as usize + 1.., is_outranked).for_each(drop);
-        Ok(())
     }
 
     fn drop_deleted_rows(&mut self, file: &ColdFile) {
