@@ -32,6 +32,7 @@ mod pushdown;
 mod registration;
 mod rest_catalogs;
 mod secrets;
+mod secure_stores;
 mod self_test;
 mod stress;
 mod tier_views;

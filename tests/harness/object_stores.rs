@@ -17,6 +17,10 @@ use std::time::Duration;
 
 /// The one bucket or container of each store.
 pub const BUCKET: &str = "lake";
+/// On S3, a second one that needs no signature.
+pub const OPEN_BUCKET: &str = "open";
+/// S3 takes the names below this one for those of buckets.
+pub const S3_DOMAIN: &str = "store.test";
 
 /// Key ids and secrets: two that may write, and one that may only read.
 pub const S3_KEY: (&str, &str) = ("first-key-id", "first-secret-5f3a9c");
@@ -155,7 +159,9 @@ fn start_seaweedfs() -> ObjectStore {
     let mut store = ObjectStore::start("s3", ports[0], |directory, command| {
         let identity = |(key, secret): (&str, &str), actions: &[&str]| serde_json::json!({"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], "actions": actions});
         let (write, read) = (["Read", "List", "Write"], ["Read", "List"]);
-        let identities = [identity(S3_KEY, &write), identity(S3_OTHER_KEY, &write), identity(S3_READ_ONLY_KEY, &read)];
+        let anyone = serde_json::json!({"name": "anonymous", "actions": write.map(|it| format!("{it}:{OPEN_BUCKET}"))});
+        let identities =
+            [identity(S3_KEY, &write), identity(S3_OTHER_KEY, &write), identity(S3_READ_ONLY_KEY, &read), anyone];
         fs::write(directory.join("keys.json"), serde_json::json!({"identities": identities}).to_string()).unwrap();
 
         command.arg(tool("seaweedfs/bin/weed")).args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
@@ -171,6 +177,7 @@ fn start_seaweedfs() -> ObjectStore {
             "-s3.config=keys.json",
             &format!("-s3.port.iceberg={}", ports[8]),
         ]);
+        command.arg(format!("-s3.domainName={S3_DOMAIN}"));
         command.args(["-filer.localSocket=filer.socket", "-s3.localSocket=s3.socket"]);
         let sockets =
             services.iter().zip(&ports[4..]).map(|(name, port)| format!("/tmp/seaweedfs-{name}-grpc-{port}.sock"));
@@ -185,8 +192,8 @@ fn start_seaweedfs() -> ObjectStore {
     store.shell_options = vec![address(1), address(2)];
     store.wait_until(|| http(store.port, "GET", "/healthz", "").is_some());
     // The first write makes the bucket. The second stalls until the master is 15 seconds old, as a test's would.
-    for _ in 0..2 {
-        store.wait_until(|| http(ports[1], "PUT", &format!("/buckets/{BUCKET}/ready"), &"x".repeat(4096)).is_some());
+    for bucket in [BUCKET, BUCKET, OPEN_BUCKET] {
+        store.wait_until(|| http(ports[1], "PUT", &format!("/buckets/{bucket}/ready"), &"x".repeat(4096)).is_some());
     }
     store
 }
