@@ -78,7 +78,8 @@ fn assert_index_decides(setup: &str, type_name: &str, index: &str, [stored, equa
 #[test]
 fn a_new_unique_index_is_checked_against_cold_rows() {
     let twin = parcel_twin("");
-    twin.same_error("CREATE UNIQUE INDEX ON parcel_jan (length(depot))", "23505");
+    let error = twin.same_error("CREATE UNIQUE INDEX lengths ON parcel_jan (length(depot))", "23505");
+    assert_eq!((&*error.constraint, &*error.detail), ("lengths", "Key (length(depot))=(5) is duplicated."));
     twin.same("CREATE UNIQUE INDEX ON parcel_jan (depot)");
     twin.same_error("INSERT INTO parcel VALUES (5, '2021-01-06', 'north')", "23505");
 }

@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 
-use pgrx::pg_guard;
 use pgrx::pg_sys::{self, BlockNumber};
+use pgrx::{pg_guard, pgrx_extern_c_guard};
 
 use super::as_heap::as_heap;
 use super::key_checks::watch;
@@ -11,12 +11,11 @@ use super::scan::into_delta_scan;
 use crate::cold::LeafFiles;
 use crate::pg::error::OrRaise;
 use crate::pg::heap::call_heap;
-use crate::pg::index::Index;
+use crate::pg::index::{Index, UniqueViolation, raise_unique_violation};
 use crate::pg::relation::Relation;
 use crate::pg::snapshot::{ActiveSnapshot, Snapshot};
 use crate::write::index_build::check_file_rows;
 
-#[pg_guard]
 #[expect(clippy::too_many_arguments, reason = "PostgreSQL's signature")]
 pub unsafe extern "C-unwind" fn build(
     table: pg_sys::Relation,
@@ -32,7 +31,7 @@ pub unsafe extern "C-unwind" fn build(
     scan: pg_sys::TableScanDesc,
 ) -> f64 {
     // SAFETY: PostgreSQL's arguments are valid for this call, and heap ends the scan that it is given.
-    unsafe {
+    let index_and_check = || unsafe {
         let (leaf, scan) = (Relation::from_raw(table), into_delta_scan(scan));
         let delta_rows = as_heap(leaf, || {
             call_heap!(index_build_range_scan(
@@ -57,6 +56,11 @@ pub unsafe extern "C-unwind" fn build(
         let snapshot = latest.as_ref().map_or(Snapshot::current_state(), ActiveSnapshot::get);
         check_file_rows(leaf, Index(Relation::from_raw(index)), (*info).ii_Unique, snapshot).or_raise();
         delta_rows + LeafFiles::current(leaf).or_raise().map_or(0.0, |list| list.storage.file_rows as f64)
+    };
+    // SAFETY: likewise. This frame owns nothing, so errors may skip it.
+    unsafe {
+        pgrx_extern_c_guard(|| UniqueViolation::catch(index_and_check))
+            .unwrap_or_else(|violation| raise_unique_violation(table, index, violation))
     }
 }
 

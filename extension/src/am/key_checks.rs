@@ -85,7 +85,7 @@ unsafe extern "C-unwind" fn insert_entry(
         });
         match finding {
             Finding::NeedsNoEntry => return true,
-            Finding::Duplicate(key) => raise_unique_violation(table, index, key),
+            Finding::Duplicate(violation) => raise_unique_violation(table, index, violation),
             Finding::Unique | Finding::Doubtful => {}
         }
         original(index, |it| it.aminsert)(index, values, nulls, tid, table, check, is_unchanged, info)

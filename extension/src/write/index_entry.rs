@@ -2,14 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ffi::c_char;
 
-use pgrx::pg_sys::{AsPgCStr, IndexUniqueCheck, Oid};
+use pgrx::pg_sys::{IndexUniqueCheck, Oid};
 
 use super::{index_build, unique};
 use crate::cold::{self, row_id_of, tid_of};
 use crate::pg::error::{Error, Result, SqlState};
-use crate::pg::index::{EntryMaker, Index};
+use crate::pg::index::{EntryMaker, Index, UniqueViolation};
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::slot::{TableSlot, Values};
 use crate::pg::snapshot::{ActiveSnapshot, Snapshot};
@@ -33,8 +32,7 @@ pub enum Finding {
     Unique,
     /// The executor is to check again later.
     Doubtful,
-    /// With the key's description, or null.
-    Duplicate(*const c_char),
+    Duplicate(UniqueViolation),
     /// The row went to a file.
     NeedsNoEntry,
 }
@@ -70,10 +68,15 @@ pub fn examine(
         }
         // A concurrent build offers rows that have since been deleted, and those conflict with nothing.
         _ if is_taken(leaf, index, entry)? && live_version(leaf, row, &TableSlot::new(leaf)) => {
-            Ok(Finding::Duplicate(index.describe(entry).as_pg_cstr()))
+            let detail = index.describe(entry).map(|key| format!("Key {key} already exists."));
+            Ok(Finding::Duplicate(UniqueViolation::new(&duplicate_key(index), detail.as_deref())))
         }
         _ => Ok(Finding::Unique),
     }
+}
+
+fn duplicate_key(index: Index) -> String {
+    format!("duplicate key value violates unique constraint \"{}\"", index.0.name())
 }
 
 /// Whether a file row has the key, once those who are deleting one have ended.
@@ -103,8 +106,7 @@ pub fn check_deferred_keys() -> Result<()> {
         if row.block < leaf.blocks() && live_version(leaf, row, &slot) {
             let (mut entries, row) = (EntryMaker::new(leaf, index), slot.get());
             if entries.entry(row.values()).map_or(Ok(false), |key| is_taken(leaf, index, key))? {
-                let message = format!("duplicate key value violates unique constraint \"{}\"", index.0.name());
-                return Err(Error::new(SqlState::ERRCODE_UNIQUE_VIOLATION, message));
+                return Err(Error::new(SqlState::ERRCODE_UNIQUE_VIOLATION, duplicate_key(index)));
             }
         }
     }

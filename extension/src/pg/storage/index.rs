@@ -1,8 +1,11 @@
 //! Indexes: their definitions, and the keys that rows have in them.
 
-use std::ffi::CStr;
+use std::ffi::c_char;
+use std::panic::AssertUnwindSafe;
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::PgTryBuilder;
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, AsPgCStr, Datum, Oid};
 
 use super::list;
 use super::memory::zeroed;
@@ -263,12 +266,39 @@ impl<'a> DuplicateFinder<'a> {
     }
 }
 
-/// Raises B-tree's own error, with the fields that clients read the constraint's name from.
+/// The texts of an error, in PostgreSQL's memory, so that whoever holds them owns nothing.
+#[derive(Clone, Copy)]
+pub struct UniqueViolation {
+    message: *const c_char,
+    detail: *const c_char,
+}
+
+impl UniqueViolation {
+    pub fn new(message: &str, detail: Option<&str>) -> Self {
+        Self { message: message.as_pg_cstr(), detail: detail.map_or(std::ptr::null(), |it| it.as_pg_cstr()) }
+    }
+
+    /// Runs `work`, and gives the violation that it raises. The caller must raise that again at once.
+    pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Self> {
+        let describe = |caught| match caught {
+            CaughtError::PostgresError(report) => Err(Self::new(report.message(), report.detail())),
+            other => other.rethrow(),
+        };
+        PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
+            .catch_when(super::error::SqlState::ERRCODE_UNIQUE_VIOLATION, describe)
+            .execute()
+    }
+}
+
+/// Raises an error of B-tree's, with the fields that clients read the constraint's name from.
 ///
 /// # Safety
 /// This does not unwind, so no Rust frame that it skips may be guarded or own anything.
-pub unsafe fn raise_unique_violation(table: pg_sys::Relation, index: pg_sys::Relation, key: *const std::ffi::c_char) {
-    use std::ffi::c_char;
+pub unsafe fn raise_unique_violation(
+    table: pg_sys::Relation,
+    index: pg_sys::Relation,
+    violation: UniqueViolation,
+) -> ! {
     unsafe extern "C-unwind" {
         fn errstart(level: i32, domain: *const c_char) -> bool;
         fn errcode(code: i32) -> i32;
@@ -277,17 +307,18 @@ pub unsafe fn raise_unique_violation(table: pg_sys::Relation, index: pg_sys::Rel
         fn errtableconstraint(table: pg_sys::Relation, name: *const c_char) -> i32;
         fn errfinish(file: *const c_char, line: i32, function: *const c_char);
     }
-    const MESSAGE: &CStr = c"duplicate key value violates unique constraint \"%s\"";
+    let UniqueViolation { message, detail } = violation;
     // SAFETY: the expansion of `ereport`, with open relations.
     unsafe {
         let name = (*(*index).rd_rel).relname.data.as_ptr();
         errstart(pg_sys::PGERROR as i32, std::ptr::null());
         errcode(super::error::SqlState::ERRCODE_UNIQUE_VIOLATION as i32);
-        errmsg(MESSAGE.as_ptr(), name);
-        if !key.is_null() {
-            errdetail(c"Key %s already exists.".as_ptr(), key);
+        errmsg(c"%s".as_ptr(), message);
+        if !detail.is_null() {
+            errdetail(c"%s".as_ptr(), detail);
         }
         errtableconstraint(table, name);
         errfinish(c"index.rs".as_ptr(), line!() as i32, c"raise_unique_violation".as_ptr());
     }
+    unreachable!("an ERROR does not return")
 }
