@@ -186,6 +186,28 @@ fn sessions_share_a_cache_that_backups_skip_and_anyone_may_delete() {
 }
 
 #[test]
+fn a_cache_that_runs_out_of_room_midway_is_never_trusted() {
+    let (db, proxy) = parcel_behind_proxy(Database::private(&["coldfront.cache_size = '1MB'"]));
+    let (whole, cache) =
+        ("SELECT md5(string_agg(parcel::text, '' ORDER BY id)) FROM parcel", "base/pgsql_tmp_coldfront_cache");
+    let (cache, expected) = (db.server().data_directory().join(cache), db.value(whole));
+    let requests = |session: &Client| {
+        proxy.take_traffic();
+        assert_eq!(session.value(whole), expected);
+        proxy.take_traffic().requests.len()
+    };
+    // Writes past this size fail as on a full disk: within a header, within a small block, and between blocks.
+    for room in [20, 4200, 200_000] {
+        std::fs::remove_dir_all(&cache).unwrap();
+        let cramped = db.connect();
+        let limit = format!("COPY (SELECT WHERE false) TO PROGRAM 'prlimit --pid {} --fsize={room}'", cramped.pid());
+        db.run(&format!("CHECKPOINT; {limit}"));
+        assert!(requests(&cramped) > 0 && requests(&cramped) > 0);
+        assert!(requests(&db.connect()) > 0 && requests(&db.connect()) == 0);
+    }
+}
+
+#[test]
 fn row_groups_that_are_fetched_ahead_are_read_once_and_in_order() {
     let (db, proxy) = (Database::private(&["coldfront.cache_size = 0"]), Proxy::new(ObjectStore::s3().port));
     let twin = Twin::beside(db);

@@ -90,3 +90,27 @@ fn a_large_grouping_spills_within_temp_file_limit() {
     drop(session);
     wait_until("the spill directory to go", || spill_directories().is_empty());
 }
+
+#[test]
+fn a_session_that_ends_while_it_spills_leaves_anothers_files_alone() {
+    let twin = sales("");
+    let temporary = twin.tiered.server().data_directory().join("base/pgsql_tmp");
+    let spill_directories = || std::fs::read_dir(&temporary).map_or(0, Iterator::count);
+    let [leaving, staying] = [(); 2].map(|()| {
+        let session = twin.tiered.connect();
+        session.run(
+            "SET coldfront.pushdown = always; SET coldfront.memory_limit = '48MB'; SET coldfront.max_threads = 2;
+             BEGIN; DECLARE pairs NO SCROLL CURSOR FOR
+                 SELECT a.id * 10000 + b.id FROM sale a, sale b WHERE b.id <= 1000 GROUP BY 1;
+             FETCH 1 FROM pairs",
+        );
+        session
+    });
+    assert_eq!(spill_directories(), 2);
+    twin.tiered.run(&format!("SELECT pg_terminate_backend({})", leaving.pid()));
+    wait_until("one spill directory is gone", || spill_directories() == 1);
+    let pairs = twin.plain.number("SELECT count(*) * count(*) FILTER (WHERE id <= 1000) FROM sale");
+    assert_eq!(staying.run("MOVE ALL IN pairs").tag, format!("MOVE {}", pairs - 1));
+    drop(staying);
+    wait_until("the other is gone too", || spill_directories() == 0);
+}
