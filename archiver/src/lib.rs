@@ -42,5 +42,5 @@ pub use statistics::{ColumnStatistics, FileStatistics};
 pub use store::{
     Cache, Credentials, FileUrl, Object, Reach, Secret, Store, StoreOptions, StoredObject, UrlStyle, WebHosts,
 };
-pub use threads::{set_interrupt_check, spawn_without_signals, without_signals};
+pub use threads::{set_haste_check, set_interrupt_check, spawn_without_signals, without_signals};
 pub use write::{Export, ExportOptions, Exported, Placement, rewrite};

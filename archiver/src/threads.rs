@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ use crate::error::{Error, Result};
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// How long abandoned work may take to tidy up before its caller moves on without it.
-pub(crate) const GRACE_PERIOD: Duration = Duration::from_millis(300);
+const GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 static INTERRUPT_CHECK: RwLock<Option<fn() -> bool>> = RwLock::new(None);
+static HASTE_CHECK: OnceLock<fn() -> bool> = OnceLock::new();
 
 thread_local! {
     /// On a stage's thread, whether its owner has given it up.
@@ -27,6 +28,15 @@ thread_local! {
 /// [`Error::Interrupted`].
 pub fn set_interrupt_check(check: fn() -> bool) {
     *INTERRUPT_CHECK.write().unwrap_or_else(PoisonError::into_inner) = Some(check);
+}
+
+/// Installs, once, the function that says when no one may wait for abandoned work, which then tidies up unattended.
+pub fn set_haste_check(check: fn() -> bool) {
+    HASTE_CHECK.get_or_init(|| check);
+}
+
+pub(crate) fn grace_period() -> Duration {
+    if HASTE_CHECK.get().is_some_and(|check| check()) { Duration::ZERO } else { GRACE_PERIOD }
 }
 
 pub(crate) fn check_interrupt() -> Result<()> {
@@ -174,6 +184,6 @@ impl<In, Out> Drop for Stage<In, Out> {
     fn drop(&mut self) {
         self.abandoned.store(true, Ordering::Relaxed);
         self.input = None;
-        drop(self.output.recv_timeout(GRACE_PERIOD));
+        drop(self.output.recv_timeout(grace_period()));
     }
 }

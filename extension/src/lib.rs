@@ -35,6 +35,7 @@ pub extern "C-unwind" fn _PG_init() {
     }
     settings::define();
     coldfront_archiver::set_interrupt_check(pass::should_stop);
+    coldfront_archiver::set_haste_check(pass::is_giving_way);
     pg::shared::install();
     am::install();
     scan::install();

@@ -16,6 +16,8 @@ pub enum Behaviour {
     Delay(Duration),
     /// Takes requests and never answers.
     Silent,
+    /// The same, but only for requests whose first line has this text.
+    SilentAbout(&'static str),
     /// Closes the connection instead of forwarding, this many times.
     HangUp(u32),
     /// Answers by itself, with this status and body.
@@ -59,9 +61,9 @@ impl Proxy {
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (state, store) = (Arc::clone(&state), TcpStream::connect(("127.0.0.1", store_port)).unwrap());
+                let (awaited, is_reading, is_ignored) = Default::default();
                 std::thread::spawn(move || {
-                    Connection { client, store, state, awaited: Mutex::new(None), is_reading: AtomicBool::new(false) }
-                        .serve()
+                    Connection { client, store, state, awaited, is_reading, is_ignored }.serve()
                 });
             }
         });
@@ -93,6 +95,7 @@ struct Connection {
     /// The place in its chain of the request that has no answer yet. Clients send one request at a time.
     awaited: Mutex<Option<u32>>,
     is_reading: AtomicBool,
+    is_ignored: AtomicBool,
 }
 
 impl Connection {
@@ -119,11 +122,15 @@ impl Connection {
         self.awaited.lock().unwrap().get_or_insert_with(|| {
             let line = bytes.split(|&byte| byte == b'\r').next().unwrap_or_default();
             self.is_reading.store(line.starts_with(b"GET"), Relaxed);
-            state.traffic.requests.push(String::from_utf8_lossy(line).into_owned());
+            let line = String::from_utf8_lossy(line).into_owned();
+            self.is_ignored
+                .store(matches!(state.behaviour, Behaviour::SilentAbout(text) if line.contains(text)), Relaxed);
+            state.traffic.requests.push(line);
             state.traffic.round_trips + 1
         });
         match &mut state.behaviour {
             Behaviour::Silent => Ok(()),
+            _ if self.is_ignored.load(Relaxed) => Ok(()),
             Behaviour::HangUp(times @ 1..) => {
                 *times -= 1;
                 Err(io::ErrorKind::ConnectionAborted.into())

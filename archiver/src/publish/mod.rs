@@ -34,6 +34,8 @@ pub struct TableState {
     pub fields: Vec<Field>,
     pub last_field_id: FieldId,
     pub sort_by: Vec<FieldId>,
+    /// The same as in the previous state only if the rows are, which marks a change of files as a mere `replace`.
+    pub rows_identity: String,
     pub files: Vec<PublishedFile>,
 }
 

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::store::Store;
 
 const FINGERPRINT_KEY: &str = "coldfront.fingerprint";
+const ROWS_KEY: &str = "coldfront.rows";
 
 const MAX_MANIFEST_ENTRIES: usize = 512;
 const MAX_SMALL_MANIFESTS: usize = 8;
@@ -28,8 +29,11 @@ pub(super) fn fingerprint(state: &TableState) -> String {
 }
 
 pub(super) fn has_fingerprint(table: &TableMetadata, fingerprint: &String) -> bool {
-    let summary = table.current_snapshot().map(|snapshot| &snapshot.summary().additional_properties);
-    summary.and_then(|summary| summary.get(FINGERPRINT_KEY)) == Some(fingerprint)
+    noted(table, FINGERPRINT_KEY) == Some(fingerprint)
+}
+
+fn noted<'a>(table: &'a TableMetadata, key: &str) -> Option<&'a String> {
+    table.current_snapshot()?.summary().additional_properties.get(key)
 }
 
 pub(super) fn add(
@@ -57,7 +61,8 @@ pub(super) fn add(
         |identity, file| deletes::write(store, file, identity),
     )?;
 
-    let mut summary = summarize(&data, &deletions);
+    let mut summary = summarize(&data, &deletions, noted(&table, ROWS_KEY) == Some(&state.rows_identity));
+    summary.additional_properties.insert(ROWS_KEY.to_owned(), state.rows_identity.clone());
     summary.additional_properties.insert(FINGERPRINT_KEY.to_owned(), fingerprint);
     // Snapshots must be in order of time, even if the clock has been set back.
     let earliest = table.current_snapshot().map_or(0, |snapshot| snapshot.timestamp_ms());
@@ -150,11 +155,12 @@ impl Tally {
     }
 }
 
-/// A compaction counts as an overwrite: `replace` would promise the same rows, which lists of files cannot show.
-fn summarize(data: &Difference, deletes: &Difference) -> Summary {
+fn summarize(data: &Difference, deletes: &Difference, has_same_rows: bool) -> Summary {
     let loses_rows = data.removed.rows + deletes.added.rows > deletes.removed.rows;
     let operation = if data.removed.files + deletes.added.files + deletes.removed.files == 0 {
         Operation::Append
+    } else if has_same_rows {
+        Operation::Replace
     } else if data.added.files == 0 && (loses_rows || data.removed.files > 0) {
         Operation::Delete
     } else {

@@ -18,7 +18,7 @@ mod web_hosts;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -41,6 +41,7 @@ pub(crate) use upload::{PART_BYTES, Upload};
 pub use web_hosts::WebHosts;
 
 use crate::error::{Error, Result};
+use crate::threads::grace_period;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StoreOptions {
@@ -199,6 +200,13 @@ impl Store {
         }
     }
 
+    /// Deletes objects that nothing lists, without waiting long or minding interrupts. One that stays is an orphan.
+    pub fn discard<'a>(&self, paths: impl Iterator<Item = &'a str>) {
+        let deadline = Instant::now() + grace_period();
+        let deletions: Vec<_> = paths.flat_map(|path| self.start_delete(path)).collect();
+        deletions.into_iter().for_each(|deletion| deletion.settle(deadline));
+    }
+
     /// On local disk, removes the directory if it holds nothing but empty directories. Buckets have no such thing.
     pub fn remove_if_empty(&self) {
         if self.is_local() {
@@ -206,7 +214,7 @@ impl Store {
         }
     }
 
-    pub(crate) fn start_delete(&self, path: &str) -> Result<Task<()>> {
+    fn start_delete(&self, path: &str) -> Result<Task<()>> {
         self.start(path, |objects, key| async move { objects.delete(&key).await })
     }
 

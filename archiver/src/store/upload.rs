@@ -8,7 +8,7 @@ use object_store::{MultipartUpload, ObjectStoreExt};
 
 use super::{Store, Task, local};
 use crate::error::Result;
-use crate::threads::GRACE_PERIOD;
+use crate::threads::grace_period;
 
 /// Every part but the last has exactly this size, as some stores demand.
 pub(crate) const PART_BYTES: usize = 8 << 20;
@@ -98,7 +98,7 @@ impl Drop for Upload {
         if let Some(mut multipart) = self.multipart.take()
             && let Ok(task) = self.store.start(&self.path, |_, _| async move { multipart.abort().await })
         {
-            task.settle(Instant::now() + GRACE_PERIOD);
+            task.settle(Instant::now() + grace_period());
         }
     }
 }

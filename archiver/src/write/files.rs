@@ -1,7 +1,6 @@
 //! Puts row groups into files of about the target size.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
@@ -16,7 +15,6 @@ use crate::error::Result;
 use crate::schema::{ROW_ID_FIELD, RowId};
 use crate::statistics::{ColumnStatistics, FileStatistics};
 use crate::store::{Store, Upload};
-use crate::threads::GRACE_PERIOD;
 
 /// Keeps the footer of a file quick to load when its rows compress to almost nothing.
 const MAX_ROW_GROUPS: usize = 256;
@@ -38,9 +36,7 @@ impl Unlisted {
 
 impl Drop for Unlisted {
     fn drop(&mut self) {
-        let deadline = Instant::now() + GRACE_PERIOD;
-        let deletions: Vec<_> = self.paths.iter().flat_map(|path| self.store.start_delete(path)).collect();
-        deletions.into_iter().for_each(|deletion| deletion.settle(deadline));
+        self.store.discard(self.paths.iter().map(String::as_str));
     }
 }
 

@@ -28,8 +28,14 @@ struct Table {
 impl Table {
     fn new() -> Self {
         let fields = vec![Field::new(7, "key", Kind::Long), Field::new(3, "text", Kind::String)];
-        let state =
-            TableState { uuid: uuid::Uuid::new_v4(), fields, last_field_id: 9, sort_by: vec![7], files: vec![] };
+        let state = TableState {
+            uuid: uuid::Uuid::new_v4(),
+            fields,
+            last_field_id: 9,
+            sort_by: vec![7],
+            rows_identity: String::new(),
+            files: vec![],
+        };
         Self { lake: Lake::new(), state, metadata_path: None, next_id: 0 }
     }
 
@@ -67,6 +73,9 @@ impl Table {
     }
 
     fn publish(&mut self, retention: Duration) -> Publication {
+        let rows = self.state.files.iter().map(|file| file.file.rows).sum::<u64>();
+        let deleted = self.state.files.iter().map(|file| file.deleted.len()).sum::<u64>();
+        self.state.rows_identity = format!("{} of {}", rows.wrapping_sub(deleted), self.next_id);
         let publication = publish(&self.lake.store, self.metadata_path.as_deref(), &self.state, retention).unwrap();
         self.metadata_path = Some(publication.metadata_path.clone());
         publication
@@ -155,10 +164,13 @@ fn a_snapshot_names_its_operation_and_an_unchanged_table_writes_nothing() {
     table.state.files[0].deleted.extend([1, 2]);
     check(&mut table, Operation::Delete, "added-position-deletes", 2);
     table.compact(0);
-    check(&mut table, Operation::Overwrite, "removed-delete-files", 1);
+    check(&mut table, Operation::Replace, "removed-delete-files", 1);
+    table.state.files[0].deleted.insert(3);
+    table.compact(0);
+    check(&mut table, Operation::Overwrite, "added-records", 7);
     table.state.files.clear();
-    check(&mut table, Operation::Delete, "deleted-records", 8);
-    assert_eq!(table.metadata().snapshots().len(), 5);
+    check(&mut table, Operation::Delete, "deleted-records", 7);
+    assert_eq!(table.metadata().snapshots().len(), 6);
     let expire =
         |retention| expire_snapshots(&table.lake.store, table.metadata_path.as_ref().unwrap(), retention).unwrap();
     let (waiting, expired) = (expire(DAY), expire(Duration::ZERO));

@@ -20,7 +20,7 @@ use crate::catalog::policy::Policy;
 use crate::catalog::storage::{FileSource, Storage};
 use crate::cold::{ColdFile, FileCursor, LeafFiles};
 use crate::pg::error::{Error, Result};
-use crate::pg::relation::{LockMode, Relation};
+use crate::pg::relation::Relation;
 use crate::pg::snapshot::{ActiveSnapshot, FullXid, Snapshot};
 use crate::pg::value::Timestamp;
 use crate::pg::{heap, names, spi};
@@ -103,7 +103,7 @@ pub fn candidates(policy: &Policy, purge_before: Timestamp) -> Result<Vec<(Oid, 
     Ok(leaves)
 }
 
-/// The leaf was opened by [`locks::open_for_maintenance`], and the transaction has no snapshot.
+/// The leaf is held by [`locks::maintain`], and the transaction has no snapshot.
 pub fn compact(leaf: Relation, policy: &Policy, purge_before: Timestamp, start: &Start) -> Result<()> {
     let Some(list) = LeafFiles::current(leaf)? else { return Ok(()) };
     start.await_older_snapshots(leaf);
@@ -113,13 +113,10 @@ pub fn compact(leaf: Relation, policy: &Policy, purge_before: Timestamp, start: 
         .flat_map(|run| &list.files[run.clone()])
         .for_each(|file| progress::expect(file.data.rows, file.data.bytes));
     let mut rewritten = Vec::new();
-    locks::yielding(vec![(leaf.oid(), LockMode::ShareUpdateExclusive)], || {
-        for run in runs {
-            let files = &list.files[run];
-            rewritten.push((files, rewrite(leaf, &destination, &list, files, horizon)?));
-        }
-        Ok(())
-    })?;
+    for run in runs {
+        let files = &list.files[run];
+        rewritten.push((files, rewrite(leaf, &destination, &list, files, horizon)?));
+    }
     let (false, Some(mut storage)) = (rewritten.is_empty(), Storage::find(leaf)) else { return Ok(()) };
     let (_snapshot, source) = (ActiveSnapshot::latest(), destination.source(leaf.oid()));
     for (old, new) in rewritten {

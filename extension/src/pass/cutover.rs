@@ -94,7 +94,7 @@ struct Cutover<'a> {
     validation: Validation<'a>,
 }
 
-/// The leaf was opened by [`locks::open_for_maintenance`], and the transaction has no snapshot and no id.
+/// The leaf is held by [`locks::maintain`], and the transaction has no snapshot and no id.
 pub fn archive(leaf: Relation, policy: &Policy, start: &Start) -> Result<Archived> {
     check_archivable(leaf)?;
     let (began, destination, storage) = (Instant::now(), Destination::of(policy)?, Storage::find(leaf));
@@ -106,27 +106,31 @@ pub fn archive(leaf: Relation, policy: &Policy, start: &Start) -> Result<Archive
         validation.check_heap()?;
     }
     let mut cutover = Cutover { leaf, destination, export, horizon, leftovers: Leftovers::default(), validation };
-    let is_locked = locks::yielding(vec![(leaf.oid(), LockMode::ShareUpdateExclusive)], || {
-        for round in 0..MAX_ROUNDS {
-            cutover.export_round(round == 0, start)?;
-            if cutover.export.rows == 0 && cold::is_cold(leaf) && cutover.has_leftovers() {
-                // Rows written since the pass began are the next one's business.
-                let is_held_back = !cutover.leftovers.pages.is_empty() && !start.await_older_snapshots(leaf);
-                return if is_held_back { Err(postponed(leaf.oid(), OLDER_SNAPSHOT)) } else { Ok(false) };
-            }
-            let lock_if_small =
-                || cutover.is_swap_small().inspect(|&is_small| _ = is_small.then(|| locks::lock_for_swap(leaf)));
-            if locks::patiently(leaf.oid(), PATIENCE.max(began.elapsed()), lock_if_small)? {
-                return Ok(true);
-            }
-        }
-        Err(postponed(leaf.oid(), "writes to it to slow down"))
-    })?;
+    let is_locked = cutover.export_and_lock(start, began)?;
     cutover.validation.finish();
     if is_locked { cutover.swap() } else { Ok(Archived::default()) }
 }
 
 impl Cutover<'_> {
+    /// Exports until little is left, and locks the leaf. False if there is nothing to swap.
+    fn export_and_lock(&mut self, start: &Start, began: Instant) -> Result<bool> {
+        let leaf = self.leaf;
+        for round in 0..MAX_ROUNDS {
+            self.export_round(round == 0, start)?;
+            if self.export.rows == 0 && cold::is_cold(leaf) && self.has_leftovers() {
+                // Rows written since the pass began are the next one's business.
+                let is_held_back = !self.leftovers.pages.is_empty() && !start.await_older_snapshots(leaf);
+                return if is_held_back { Err(postponed(leaf.oid(), OLDER_SNAPSHOT)) } else { Ok(false) };
+            }
+            let lock_if_small =
+                || self.is_swap_small().inspect(|&is_small| _ = is_small.then(|| locks::lock_for_swap(leaf)));
+            if locks::patiently(leaf.oid(), PATIENCE.max(began.elapsed()), lock_if_small)? {
+                return Ok(true);
+            }
+        }
+        Err(postponed(leaf.oid(), "writes to it to slow down"))
+    }
+
     fn has_leftovers(&self) -> bool {
         !self.leftovers.pages.is_empty() || self.leftovers.unstorable_rows > 0
     }

@@ -190,10 +190,7 @@ impl HeapExport {
 
 impl Drop for HeapExport {
     fn drop(&mut self) {
-        // Nothing lists them, so one that cannot be deleted now is only an orphan.
-        self.rounds
-            .iter()
-            .flat_map(|round| &round.exported.files)
-            .for_each(|written| _ = self.store.delete(&written.file.path));
+        let files = self.rounds.iter().flat_map(|round| &round.exported.files);
+        self.store.discard(files.map(|written| written.file.path.as_str()));
     }
 }

@@ -10,6 +10,7 @@ use pgrx::pg_sys::Oid;
 
 use crate::pg::error::{Error, Result, SqlState, check_for_interrupts};
 use crate::pg::lock::{self, Lockable};
+use crate::pg::lock_watch::LockWatch;
 use crate::pg::names::{self, c_text};
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::transaction::{self, LocalSettings};
@@ -18,10 +19,16 @@ use crate::settings;
 /// How long a pass keeps asking before it puts the work off, unless that would waste more.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
+/// How often a pause looks for someone to give way to.
+const NAP: Duration = Duration::from_millis(10);
+
 thread_local! {
-    static YIELDING: RefCell<Vec<(Oid, LockMode)>> = RefCell::default();
+    /// The tables that are being read under ACCESS SHARE.
+    static READING: RefCell<Vec<Oid>> = RefCell::default();
     static YIELDS_DATABASE: Cell<bool> = const { Cell::new(false) };
+    /// The table whose lock is to blame if the work is interrupted.
     static GAVE_WAY_ON: Cell<Option<Oid>> = const { Cell::new(None) };
+    static MAINTAINED: Cell<Option<Oid>> = const { Cell::new(None) };
 }
 
 /// An error that only puts work off until a later pass.
@@ -48,55 +55,77 @@ pub fn patiently<T>(table: Oid, patience: Duration, mut step: impl FnMut() -> Re
     let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(20));
     loop {
         match transaction::attempt(|| (budget(), step()).1) {
-            Err(error) if is_lock_failure(&error) && Instant::now() < deadline => lock::sleep(pause),
+            Err(error) if is_lock_failure(&error) && Instant::now() < deadline => rest(pause)?,
             Err(error) if is_lock_failure(&error) => {
                 return Err(postponed(table, "a lock that another transaction holds"));
             }
             result => return result,
         }
-        check()?;
         pause = (pause * 2).min(Duration::from_secs(1));
     }
 }
 
-/// Opens a leaf, locked against DDL, VACUUM and other passes but not against writers. `None` if it is gone.
-pub fn open_for_maintenance(leaf: Oid) -> Result<Option<OpenRelation>> {
-    let exists = patiently(leaf, PATIENCE, || {
-        let relation = OpenRelation::try_open(leaf, LockMode::ShareUpdateExclusive);
-        let toast = relation.as_ref().and_then(|relation| relation.get().toast());
-        toast.inspect(|&toast| lock::lock_relation(toast, LockMode::ShareUpdateExclusive));
-        Ok(relation.is_some())
-    })?;
-    Ok(exists.then(|| OpenRelation::open(leaf, LockMode::None)))
-}
-
-/// Locks a leaf and all that a swap replaces, but not its parent.
-pub fn lock_for_swap(leaf: Relation) {
-    for oid in [leaf.oid()].into_iter().chain(leaf.toast()).chain(leaf.indexes()) {
-        lock::lock_relation(oid, LockMode::AccessExclusive);
+fn rest(duration: Duration) -> Result<()> {
+    let end = Instant::now() + duration;
+    while Instant::now() < end {
+        lock::sleep(NAP);
+        check()?;
     }
+    Ok(())
 }
 
-/// Runs `work`, which holds these locks, and turns its giving way to someone who wants one into a postponement.
-pub fn yielding<T>(locks: Vec<(Oid, LockMode)>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs `work` on a leaf that is locked against DDL, VACUUM and other passes but not against writers, and cancels it
+/// when one of those wants the leaf. `None` if the leaf is gone.
+pub fn maintain<T>(leaf: Oid, work: impl FnOnce(Relation) -> Result<T>) -> Result<Option<T>> {
+    let locked = patiently(leaf, PATIENCE, || {
+        let relation = OpenRelation::try_open(leaf, LockMode::ShareUpdateExclusive);
+        Ok(relation.map(|relation| lock_parts(relation.get(), LockMode::ShareUpdateExclusive)))
+    })?;
+    let Some(parts) = locked else { return Ok(None) };
+    MAINTAINED.set(Some(leaf));
+    let _watch = LockWatch::begin(parts);
+    work(OpenRelation::open(leaf, LockMode::None).get()).map(Some)
+}
+
+/// Locks a leaf and all that a swap replaces, but not its parent. A swap is brief, and gives way to no one.
+pub fn lock_for_swap(leaf: Relation) {
+    lock_parts(leaf, LockMode::AccessExclusive);
+    LockWatch::end();
+}
+
+fn lock_parts(leaf: Relation, mode: LockMode) -> Vec<Oid> {
+    let parts = [leaf.oid()].into_iter().chain(leaf.toast()).chain(leaf.indexes());
+    parts.inspect(|&oid| lock::lock_relation(oid, mode)).collect()
+}
+
+/// Runs `work`, which holds ACCESS SHARE on these tables, and interrupts it when someone wants one to themselves.
+pub fn reading<T>(tables: Vec<Oid>, work: impl FnOnce() -> Result<T>) -> Result<T> {
     struct Reset;
 
     impl Drop for Reset {
         fn drop(&mut self) {
-            YIELDING.take();
+            READING.take();
         }
     }
 
-    YIELDING.set(locks);
-    GAVE_WAY_ON.set(None);
-    let result = (Reset, work()).1;
-    match (result, GAVE_WAY_ON.take()) {
-        (Err(_), Some(leaf)) => {
-            check_for_interrupts();
-            Err(postponed(leaf, "a statement that needed its lock"))
-        }
-        (result, _) => result,
-    }
+    READING.set(tables);
+    (Reset, work()).1
+}
+
+/// For the outcome of a whole step: turns its having given way into a postponement.
+pub fn conclude<T>(outcome: Result<T>) -> Result<T> {
+    let maintained = MAINTAINED.take();
+    let table = GAVE_WAY_ON.take().or(maintained.filter(|_| LockWatch::has_cancelled()));
+    LockWatch::forget_cancel();
+    outcome.map_err(|error| match table {
+        Some(table) if super::is_cancellation(&error) => postponed(table, "a statement that needed its lock"),
+        _ => error,
+    })
+}
+
+/// Whether someone is waiting for this step to end, so that it must not linger to tidy up. Any thread may ask.
+pub fn is_giving_way() -> bool {
+    LockWatch::has_cancelled() || GAVE_WAY_ON.get().is_some()
 }
 
 /// From now on, DROP DATABASE and CREATE DATABASE ... TEMPLATE also make this process give way.
@@ -110,18 +139,13 @@ pub fn is_database_wanted() -> bool {
 
 /// The archiver asks this during every wait, on any thread; only the backend's own holds locks.
 pub fn should_stop() -> bool {
-    let is_wanted = |&&(oid, mode): &&(Oid, LockMode)| {
-        let relation = Lockable::relation(oid);
-        // PostgreSQL cannot say who waits for the weakest locks, but it will not grant another past a waiter.
-        let has_waiters = if mode == LockMode::AccessShare {
-            relation.try_lock(LockMode::RowShare).is_none()
-        } else {
-            relation.has_waiters(mode)
-        };
-        has_waiters || is_database_wanted()
+    // PostgreSQL cannot say who waits for the weakest locks, but it will not grant another past a waiter.
+    let is_wanted = |&table: &Oid| Lockable::relation(table).try_lock(LockMode::RowShare).is_none();
+    let wanted = || {
+        let read = READING.try_with(|tables| tables.borrow().clone()).unwrap_or_default();
+        let in_wanted_database = MAINTAINED.get().or(read.first().copied()).filter(|_| is_database_wanted());
+        in_wanted_database.or_else(|| read.into_iter().find(is_wanted))
     };
-    let wanted =
-        || YIELDING.try_with(|locks| locks.borrow().iter().find(is_wanted).map(|(oid, _)| *oid)).ok().flatten();
     lock::stop_requested()
         || super::progress::is_disabled()
         || !std::thread::panicking() && wanted().inspect(|&oid| GAVE_WAY_ON.set(Some(oid))).is_some()

@@ -26,7 +26,7 @@ use pgrx::PgLogLevel;
 use pgrx::pg_sys::Oid;
 
 pub use cutover::check_archivable;
-pub use locks::{is_database_wanted, should_stop, yield_database};
+pub use locks::{is_database_wanted, is_giving_way, should_stop, yield_database};
 pub use preview::preview;
 pub use publish::files_of;
 pub use retention::refuse_to_drop_rows;
@@ -51,7 +51,7 @@ use tree::{Tree, time_ago};
 /// After this long a scheduled pass starts on no further leaf, so that one table's backlog does not hold up the rest.
 const SCHEDULED_TIME: Duration = Duration::from_secs(15 * 60);
 /// A delta this large is flushed before its leaf is restored, as the swap would have to copy it.
-const RESTORE_DELTA_BYTES: u64 = 32 << 20;
+const RESTORE_DELTA_BYTES: u64 = 2 << 20;
 /// How long a pass goes by the store's word on who owns the directory.
 const OWNER_TRUST: Duration = Duration::from_secs(5);
 
@@ -92,7 +92,7 @@ pub fn publish_if_possible(policy: &Policy) -> Result<()> {
         ownership::check(&directory, &directory.open()?)?;
         as_owner_of(policy.table, || publish::publish(policy))
     });
-    outcome.or_else(|error| if locks::is_postponement(&error) { Ok(()) } else { Err(error) })
+    locks::conclude(outcome).or_else(|error| if locks::is_postponement(&error) { Ok(()) } else { Err(error) })
 }
 
 impl<'a> Pass<'a> {
@@ -223,16 +223,14 @@ impl<'a> Pass<'a> {
             (self.first_error, self.postponement) = outcome;
         }
         progress::enter(Phase::Restoring, Some(leaf));
-        let restored = self.attempt(|_| {
-            let Some(relation) = locks::open_for_maintenance(leaf)? else { return Ok(None) };
-            let rows = cold::is_cold(relation.get())
-                .then(|| as_owner_of(leaf, || restore::restore(relation.get())))
-                .transpose()?;
+        let restore = |relation: Relation| {
+            let rows = cold::is_cold(relation).then(|| as_owner_of(leaf, || restore::restore(relation))).transpose()?;
             if record::find::<RestoredLeaf>(&[&leaf]).is_empty() {
                 record::insert(&RestoredLeaf { leaf });
             }
-            Ok(rows.map(|rows| format!("restored \"{}\" (rows: {rows})", relation.get().name())))
-        });
+            Ok(rows.map(|rows| format!("restored \"{}\" (rows: {rows})", relation.name())))
+        };
+        let restored = self.attempt(|_| locks::maintain(leaf, restore)).flatten();
         restored.flatten().into_iter().for_each(|message| self.tell(message));
     }
 
@@ -331,7 +329,7 @@ impl<'a> Pass<'a> {
             return None;
         }
         let work = || if progress::is_disabled() { Err(self.disabled()) } else { (locks::budget(), work(self)).1 };
-        match self.transactions.run(work) {
+        match locks::conclude(self.transactions.run(work)) {
             Ok(result) => return Some(result),
             Err(_) if progress::is_disabled() => self.postponement = Some(self.disabled()),
             Err(error) if locks::is_postponement(&error) => _ = self.postponement.get_or_insert(error),
@@ -362,11 +360,12 @@ impl<'a> Pass<'a> {
     /// A step on a leaf that is locked for maintenance. It is skipped if the leaf has left the table.
     fn leaf_step<T>(&mut self, leaf: Oid, work: impl FnOnce(&Self, Relation, &Policy) -> Result<T>) -> Option<T> {
         let step = |pass: &Self| {
-            let Some(relation) = locks::open_for_maintenance(leaf)? else { return Ok(None) };
-            let policy = Policy::governing(leaf).filter(|policy| policy.table == pass.table);
-            policy.map(|policy| as_owner_of(leaf, || work(pass, relation.get(), &policy))).transpose()
+            locks::maintain(leaf, |relation| {
+                let policy = Policy::governing(leaf).filter(|policy| policy.table == pass.table);
+                policy.map(|policy| as_owner_of(leaf, || work(pass, relation, &policy))).transpose()
+            })
         };
-        self.attempt(step).flatten()
+        self.attempt(step).flatten().flatten()
     }
 
     fn tell(&self, message: String) {

@@ -43,6 +43,9 @@ struct Survey {
     lists: Vec<(LeafFiles, Vec<RoaringTreemap>)>,
     deltas: Vec<OpenRelation>,
     delta_rows: u64,
+    /// Stands for the rows, whichever files hold them.
+    rows_identity: String,
+    /// Stands for the rows and the files.
     fingerprint: Vec<u8>,
 }
 
@@ -76,12 +79,13 @@ pub fn publish(policy: &Policy) -> Result<()> {
         return Err(postponed(policy.table, "its deltas to be flushed before it is published again"));
     }
 
-    let deltas =
-        locks::yielding(survey.locks(), || export_deltas(&survey.destination, &survey.deltas, survey.snapshot.get()))?;
+    let deltas = locks::reading(oids(&survey.deltas), || {
+        export_deltas(&survey.destination, &survey.deltas, survey.snapshot.get())
+    })?;
     let delta_paths = deltas.iter().map(|it| format!("{}\n", it.file.path)).collect();
     let state = survey.state(policy, deltas)?;
     let previous = previous.map(record::Stored::delete);
-    let written = locks::yielding(survey.locks(), || {
+    let written = locks::reading(oids(&survey.deltas), || {
         let publish = |previous_path| coldfront_archiver::publish(store, previous_path, &state, retention);
         // Metadata can always be made again from the catalog; only its history is lost.
         Ok(unless_broken(publish(previous.as_ref().map(|it| it.metadata_path.as_str())))?
@@ -131,13 +135,16 @@ impl Survey {
         let snapshot = ActiveSnapshot::latest();
         let tree = Tree::as_of(policy.table, snapshot.get());
         let cold = || tree.leaves.iter().filter(|leaf| leaf.is_cold);
-        let deltas = cold().filter(|leaf| leaf.heap_bytes() > 0).map(open_delta).collect::<Result<Vec<_>>>()?;
+        let mut deltas = Vec::new();
+        for leaf in cold().filter(|leaf| leaf.heap_bytes() > 0) {
+            deltas.push(locks::reading(oids(&deltas), || open_delta(leaf))?);
+        }
         let destination = Destination::of(policy)?;
         let goal = Goal { policy, layout: destination.layout(), purge_before: Timestamp::now() };
 
-        let mut fingerprint = blake3::Hasher::new();
+        let (mut rows, mut fingerprint) = (blake3::Hasher::new(), blake3::Hasher::new());
         let definition = (destination.layout(), destination.sort_by(), destination.store.url());
-        fingerprint.update(&serde_json::to_vec(&definition).expect("JSON"));
+        rows.update(&serde_json::to_vec(&definition).expect("JSON"));
         let mut lists = Vec::new();
         for leaf in cold() {
             let Some(list) = files_of(leaf, snapshot.get())? else { continue };
@@ -145,22 +152,23 @@ impl Survey {
                 return Err(postponed(leaf.oid, "its files to be rewritten for the table's new columns"));
             }
             let deleted: Vec<_> = list.files.iter().map(|file| list.deleted_rows(file, snapshot.get(), None)).collect();
+            let mut live_rows = 0;
             for (file, deleted) in list.files.iter().zip(&deleted) {
                 // A file's deleted rows only ever grow, so their number stands for them.
                 fingerprint.update(file.data.path.as_bytes()).update(&deleted.len().to_le_bytes());
+                live_rows += file.data.rows - deleted.len();
             }
+            // Likewise a leaf gains rows only under new ids.
+            rows.update(
+                [list.storage.id as u64, list.storage.next_row_id, live_rows].map(u64::to_le_bytes).as_flattened(),
+            );
             lists.push((list, deleted));
         }
-        let mut survey = Self { snapshot, destination, lists, deltas, delta_rows: 0, fingerprint: Vec::new() };
-        survey.delta_rows = locks::yielding(survey.locks(), || {
-            identify_delta_rows(&survey.destination, &survey.deltas, survey.snapshot.get(), &mut fingerprint)
-        })?;
-        survey.fingerprint = fingerprint.finalize().as_bytes().to_vec();
-        Ok(survey)
-    }
-
-    fn locks(&self) -> Vec<(Oid, LockMode)> {
-        self.deltas.iter().map(|delta| (delta.get().oid(), LockMode::AccessShare)).collect()
+        let delta_rows =
+            locks::reading(oids(&deltas), || identify_delta_rows(&destination, &deltas, snapshot.get(), &mut rows))?;
+        let rows_identity = rows.finalize().to_hex()[..32].to_owned();
+        let fingerprint = fingerprint.update(rows_identity.as_bytes()).finalize().as_bytes().to_vec();
+        Ok(Self { snapshot, destination, lists, deltas, delta_rows, rows_identity, fingerprint })
     }
 
     /// `files` are those with the deltas' rows.
@@ -175,9 +183,14 @@ impl Survey {
             fields: layout.fields(),
             last_field_id: layout.last_field_id,
             sort_by,
+            rows_identity: self.rows_identity.clone(),
             files,
         })
     }
+}
+
+fn oids(deltas: &[OpenRelation]) -> Vec<Oid> {
+    deltas.iter().map(|delta| delta.get().oid()).collect()
 }
 
 fn open_delta(leaf: &Leaf) -> Result<OpenRelation> {
@@ -190,12 +203,12 @@ fn open_delta(leaf: &Leaf) -> Result<OpenRelation> {
     relation.ok_or_else(|| postponed(leaf.oid, "the next pass, as it was rewritten during this one"))
 }
 
-/// Adds the identity of each row that other engines could be shown to the fingerprint, and counts them.
+/// Adds the identity of each row that other engines could be shown to the hash, and counts them.
 fn identify_delta_rows(
     destination: &Destination,
     deltas: &[OpenRelation],
     snapshot: Snapshot,
-    fingerprint: &mut blake3::Hasher,
+    hash: &mut blake3::Hasher,
 ) -> Result<u64> {
     let mut rows = 0;
     for leaf in deltas.iter().map(OpenRelation::get) {
@@ -204,7 +217,7 @@ fn identify_delta_rows(
             if builder.can_store(row.values()) {
                 let identity =
                     [leaf.filenode().to_u32().into(), row.tid().to_bits(), row.inserted_by().into_inner().into()];
-                fingerprint.update(identity.map(u64::to_le_bytes).as_flattened());
+                hash.update(identity.map(u64::to_le_bytes).as_flattened());
                 rows += 1;
             }
             if rows % 4096 == 1 { locks::check() } else { Ok(()) }

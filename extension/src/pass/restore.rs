@@ -23,7 +23,7 @@ use crate::pg::tid::Tid;
 /// By row id, where the row is in the new heap.
 type Places = DiskArray<8>;
 
-/// The leaf was opened by [`locks::open_for_maintenance`]. Returns how many rows left the files.
+/// The leaf is held by [`locks::maintain`]. Returns how many rows left the files.
 pub fn restore(leaf: Relation) -> Result<u64> {
     let (began, list) = (Instant::now(), LeafFiles::current(leaf)?);
     let horizon =

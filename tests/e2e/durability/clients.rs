@@ -109,19 +109,6 @@ fn autovacuum_delays_the_pass_and_nothing_else() {
     assert_eq!((db.checksum("parcel"), db.cold_leaves("parcel").len()), (expected, 2));
 }
 
-#[test]
-fn a_pass_gives_way_to_a_statement_that_needs_its_lock() {
-    let db = hot_parcel("");
-    db.register("parcel");
-    let (reader, client) = (db.connect(), db.connect());
-    reader.run("BEGIN; TABLE parcel_jan");
-    db.send("CALL coldfront.archive_partition('parcel_jan')");
-    assert!(db.is_blocked());
-    client.run("CREATE INDEX ON parcel_jan (kg)");
-    db.collect().expect_error("the call", "55006").mentions("a statement that needed its lock");
-    assert!(db.stored_files().iter().all(|path| path.extension().is_none_or(|it| it != "parquet")));
-}
-
 /// The session's private memory in kB, its threads and its descriptors.
 fn resources(session: &Client) -> [usize; 3] {
     let process = format!("/proc/{}", session.pid());

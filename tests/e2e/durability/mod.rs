@@ -5,6 +5,7 @@ mod clients;
 mod crashes;
 mod damage;
 mod dumps;
+mod giving_way;
 mod privileges;
 mod replication;
 mod standbys;

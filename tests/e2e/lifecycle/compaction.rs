@@ -64,6 +64,22 @@ fn an_old_deletion_is_erased_from_every_object() {
 }
 
 #[test]
+fn a_compaction_is_published_as_a_replacement_only_if_no_row_changed() {
+    let db = cold_parcel(&more_parcels(100));
+    let published_as = |script: &str| {
+        db.run(script);
+        let metadata = db.iceberg("parcel", "id").metadata;
+        let mut snapshots = metadata["snapshots"].as_array().unwrap().iter();
+        let current = snapshots.find(|snapshot| snapshot["snapshot-id"] == metadata["current-snapshot-id"]).unwrap();
+        current["summary"]["operation"].as_str().unwrap().to_owned()
+    };
+    assert_eq!(published_as("DELETE FROM parcel WHERE id = 2; CALL coldfront.archive('parcel')"), "delete");
+    assert_eq!(published_as("CALL coldfront.compact('parcel')"), "replace");
+    assert_eq!(published_as("UPDATE parcel SET kg = 0 WHERE id = 1; CALL coldfront.compact('parcel')"), "overwrite");
+    db.assert_iceberg_agrees("parcel", PARCEL_COLUMNS);
+}
+
+#[test]
 fn readers_and_writers_carry_on_across_a_compaction() {
     let db = cold_parcel(&format!("{} DELETE FROM parcel WHERE id = 1", more_parcels(20_000)));
     db.run("DELETE FROM parcel WHERE id BETWEEN 100 AND 5099");

@@ -65,10 +65,11 @@ impl Lockable {
         unsafe { compat::lock_held_by_me(&self.0, mode as i32) }
     }
 
-    /// Whether anyone waits for the lock that we hold in this mode, which is SHARE UPDATE EXCLUSIVE or stronger.
-    pub fn has_waiters(self, mode: LockMode) -> bool {
-        // SAFETY: the tag is complete.
-        self.is_held(mode) && unsafe { pg_sys::LockHasWaiters(&self.0, mode as i32, false) }
+    /// Where every backend records its part in a lock that we hold in this mode, SHARE UPDATE EXCLUSIVE or stronger.
+    pub(super) fn shared_state(self, mode: LockMode) -> *const pg_sys::LOCK {
+        assert!(self.is_held(mode));
+        // SAFETY: taking it once more only gives us our own record of it, and no mode so strong takes the fast path.
+        unsafe { (*compat::acquire_lock(&self.0, mode as i32)).lock }
     }
 }
 
