@@ -8,12 +8,15 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup python stores pgvector install package stage check lint test e2e test-package test-engines sample
+.PHONY: build setup python stores extensions install package stage check lint test e2e test-package test-engines sample
 .PHONY: demo psql bench upstream-tests compare-upstream soak
 
 ENV := . scripts/env.sh &&
 # One profile and the whole workspace everywhere: any other choice would compile the dependencies again.
 CARGO_FLAGS := --release --workspace $$COLDFRONT_FEATURES
+# Leaves out the tests of an extension that set-up has said it cannot get for this server.
+unless_installed = $$([ -e "$$("$$COLDFRONT_STAGE/bin/pg_config" --sharedir)/extension/$(1).control" ] || echo --skip $(2))
+WITHOUT_MISSING := $(call unless_installed,postgis,postgis) $(call unless_installed,pg_partman,partman)
 
 build: setup
 	@$(ENV) cargo build $(CARGO_FLAGS) --lib
@@ -27,8 +30,8 @@ python:
 stores:
 	@scripts/setup.sh stores
 
-pgvector: stage
-	@scripts/setup.sh pgvector
+extensions: stage
+	@scripts/setup.sh extensions
 
 install: build
 	@scripts/install.sh
@@ -50,11 +53,11 @@ lint: setup python
 	@$(ENV) "$$COLDFRONT_PYTHON" -m ruff check --no-cache
 	@$(ENV) "$$COLDFRONT_PYTHON" -m mypy --cache-dir "$$COLDFRONT_CACHE/mypy"
 
-test: pgvector python stores
-	@$(ENV) LD_LIBRARY_PATH="$$DUCKDB_LIB_DIR" cargo test $(CARGO_FLAGS) --no-fail-fast
+test: extensions python stores
+	@$(ENV) LD_LIBRARY_PATH="$$DUCKDB_LIB_DIR" cargo test $(CARGO_FLAGS) --no-fail-fast -- $(WITHOUT_MISSING)
 
-e2e: pgvector python stores
-	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(T)
+e2e: extensions python stores
+	@$(ENV) cargo test $(CARGO_FLAGS) --test e2e -- $(WITHOUT_MISSING) $(T)
 
 test-package: package
 	@scripts/test-package.sh

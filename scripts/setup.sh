@@ -2,10 +2,10 @@
 # Fetches tools into the cache, and does nothing when they are there.
 #
 #   setup.sh build      PostgreSQL, DuckDB's library and libclang
-#   setup.sh upstream   PostgreSQL's source from Debian, built with assertions, and pgvector for it
+#   setup.sh upstream   PostgreSQL's source from Debian, built with assertions
 #   setup.sh python     the independent Iceberg and Parquet readers, and the Python linters
 #   setup.sh engines    Daft, Ray and chDB
-#   setup.sh pgvector   pgvector's source from Debian, built for the staged server if that has none new enough
+#   setup.sh extensions pgvector, pg_partman and PostGIS, for the staged server if it lacks them
 #   setup.sh stores     SeaweedFS and Azurite, which stand in for S3 and Azure in tests, and node-postgres
 
 . "$(dirname "$0")/common.sh"
@@ -136,8 +136,7 @@ build_upstream() {
         ./configure --prefix="$1" --enable-cassert --with-icu --with-libxml --with-lz4 --without-readline CFLAGS=-O1 &&
             make -j"$(nproc)" install &&
             make -C contrib SUBDIRS="amcheck citext cube hstore isn pg_stat_statements test_decoding" install &&
-            make -C src/test/isolation install &&
-            make -C pgvector -j"$(nproc)" PG_CONFIG="$1/bin/pg_config" install
+            make -C src/test/isolation install
     } >build.log 2>&1 || fail "$(tail -n 5 build.log)
 The build failed. On Debian it needs pkg-config, libicu-dev, liblz4-dev, libxml2-dev and zlib1g-dev, and from 17 on bison and flex."
 }
@@ -157,6 +156,32 @@ pgvector_in_stage() {
         fail "$(tail -n 5 "$build/log")"
 }
 
+# Without its background worker, pg_partman is only SQL.
+partman_in_stage() {
+    local extensions source=$COLDFRONT_CACHE/partman-source version
+    extensions=$("$COLDFRONT_STAGE/bin/pg_config" --sharedir)/extension
+    [ ! -e "$extensions/pg_partman.control" ] || return 0
+    if ! apt-get indextargets --format '$(REPO_URI)' 2>/dev/null | grep '/debian/$' >/dev/null; then
+        echo "pg_partman comes from Debian, which this machine does not use, so its tests will be left out."
+        return
+    fi
+    once "$source" debian_source "$source" pg-partman "$EXTENSIONS_RELEASE"
+    version=$(sed -n "s/^default_version *= *'\(.*\)'/\1/p" "$source/pg_partman.control")
+    (LC_ALL=C && cat "$source"/sql/{types,tables,functions,procedures}/*.sql) >"$extensions/pg_partman--$version.sql"
+    cp "$source/pg_partman.control" "$extensions"
+}
+
+postgis_in_stage() {
+    [ ! -e "$("$COLDFRONT_STAGE/bin/pg_config" --sharedir)/extension/postgis.control" ] || return 0
+    if [ ! -d "$COLDFRONT_STAGE/root/conda-meta" ] || [ "$pg_major" -lt 17 ]; then
+        echo "This server has no PostGIS, and conda-forge has none that fits it, so its test will be left out."
+        return
+    fi
+    echo "Fetching PostGIS"
+    micromamba install --yes --quiet --override-channels --channel conda-forge --freeze-installed \
+        --prefix "$COLDFRONT_STAGE/root" postgis "postgresql=$pg_major"
+}
+
 need flock "It comes with util-linux."
 mkdir -p "$COLDFRONT_CACHE"
 exec 9>"$COLDFRONT_CACHE/setup-${1:-}.lock"
@@ -172,7 +197,11 @@ case ${1:-} in
         forget_other_checkout
         ;;
     python | engines) python_packages "$1" ;;
-    pgvector) pgvector_in_stage ;;
+    extensions)
+        pgvector_in_stage
+        partman_in_stage
+        postgis_in_stage
+        ;;
     stores)
         conda_prefix seaweedfs seaweedfs=4.18
         npm_prefix azurite azurite@3.37.0
@@ -180,8 +209,7 @@ case ${1:-} in
         ;;
     upstream)
         once "$UPSTREAM_SOURCE" debian_source "$UPSTREAM_SOURCE" libpq5
-        once "$UPSTREAM_SOURCE/pgvector" debian_source "$UPSTREAM_SOURCE/pgvector" pgvector "$EXTENSIONS_RELEASE"
         once "$UPSTREAM_PREFIX" build_upstream "$UPSTREAM_PREFIX"
         ;;
-    *) fail "usage: $0 build|python|engines|pgvector|stores|upstream" ;;
+    *) fail "usage: $0 build|python|engines|extensions|stores|upstream" ;;
 esac

@@ -101,10 +101,11 @@ fn while_the_store_does_not_answer() {
         proxy.behave(Behaviour::SilentAbout(".parquet"));
         proxy.take_traffic();
         caller.send(call);
-        wait_until("a file is asked for", || proxy.take_traffic().requests.concat().contains(".parquet"));
-        db.run(statement);
+        let is_awaited = |request: &String| request.contains(".parquet") && !request.starts_with("DELETE");
+        wait_until("a file is read or written", || proxy.take_traffic().requests.iter().any(is_awaited));
+        // That request stays unanswered.
         proxy.behave(Behaviour::Forward);
-        caller.collect().expect_error(statement, "55006").mentions("a statement that needed its lock");
+        assert_gives_way(&db, &caller, statement);
     };
     STATEMENTS.into_iter().for_each(|statement| interrupt(ARCHIVE, statement));
     assert!(db.cold_leaves("parcel").is_empty());

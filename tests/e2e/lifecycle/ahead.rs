@@ -155,31 +155,6 @@ fn rows_in_the_default_partition_hold_their_period_up() {
     assert_eq!((leaves(&db, "toll").len(), status(&db)), (4, "ok".into()));
 }
 
-/// As pg_partman does it: a default partition, its own names, and partitions made and detached between our passes.
-#[test]
-fn another_tool_may_manage_the_partitions() {
-    let db = Database::new();
-    let (old, older) = (partition("toll_p2", &month(-3), &month(-2)), partition("toll_p1", &month(-4), &month(-3)));
-    db.run(&format!("{TOLL} CREATE TABLE toll_default PARTITION OF toll DEFAULT; {older}"));
-    db.run(&format!("INSERT INTO toll VALUES ({})", month(-4)));
-    db.tier("toll");
-    db.run(&format!(
-        "CREATE TABLE toll_p3 (LIKE toll INCLUDING ALL);
-         ALTER TABLE toll ATTACH PARTITION toll_p3 FOR VALUES FROM ({}) TO ({});
-         {old} INSERT INTO toll VALUES ({}), (now());
-         ALTER TABLE toll DETACH PARTITION toll_p1",
-        month(0),
-        month(1),
-        month(-3)
-    ));
-    db.run(super::KEEP_NOTHING);
-    db.flush("toll");
-    assert_eq!(leaves(&db, "toll"), ["toll_default", "toll_p2", "toll_p3"]);
-    assert_eq!(db.cold_leaves("toll"), ["toll_p2"]);
-    assert_eq!(db.connect().number("SELECT count(gate) FROM toll_p1"), 1);
-    db.assert_iceberg_agrees("toll", "paid");
-}
-
 #[test]
 fn periods_that_cannot_work_are_refused() {
     let db = Database::new();

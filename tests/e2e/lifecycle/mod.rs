@@ -5,6 +5,7 @@ mod cleanup;
 mod compaction;
 mod inspection;
 mod ownership;
+mod partman;
 mod retention;
 mod shapes;
 

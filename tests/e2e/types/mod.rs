@@ -141,9 +141,6 @@ fn snowflake_mode_stores_a_nested_uuid_as_a_string() {
 #[test]
 fn postgis_geometry_is_wkb_with_its_srid() {
     let db = hot_parcel("");
-    if db.rows("SELECT FROM pg_available_extensions WHERE name = 'postgis'").is_empty() {
-        return eprintln!("skipped, since this server lacks the extension postgis");
-    }
     db.run(
         "CREATE EXTENSION postgis;
          ALTER TABLE parcel ADD route geometry, ADD stops geometry[], ADD spot geography(Point);
