@@ -139,13 +139,12 @@ pub fn is_database_wanted() -> bool {
 
 /// The archiver asks this during every wait, on any thread; only the backend's own holds locks.
 pub fn should_stop() -> bool {
-    // PostgreSQL cannot say who waits for the weakest locks, but it will not grant another past a waiter.
-    let is_wanted = |&table: &Oid| Lockable::relation(table).try_lock(LockMode::RowShare).is_none();
-    let wanted = || {
-        let read = READING.try_with(|tables| tables.borrow().clone()).unwrap_or_default();
-        let in_wanted_database = MAINTAINED.get().or(read.first().copied()).filter(|_| is_database_wanted());
-        in_wanted_database.or_else(|| read.into_iter().find(is_wanted))
+    let wanted_of = |read: &RefCell<Vec<Oid>>| {
+        let read = read.borrow();
+        let busy = MAINTAINED.get().or(read.first().copied())?;
+        if is_database_wanted() { Some(busy) } else { lock::awaited_relation(&read, LockMode::AccessExclusive) }
     };
+    let wanted = || READING.try_with(wanted_of).ok().flatten();
     lock::stop_requested()
         || super::progress::is_disabled()
         || !std::thread::panicking() && wanted().inspect(|&oid| GAVE_WAY_ON.set(Some(oid))).is_some()

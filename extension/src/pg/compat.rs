@@ -77,19 +77,6 @@ pub unsafe fn lock_held_by_me(tag: &pg_sys::LOCKTAG, mode: i32) -> bool {
     }
 }
 
-/// Until the transaction ends. Returns this backend's record of the lock.
-pub unsafe fn acquire_lock(tag: &pg_sys::LOCKTAG, mode: i32) -> *mut pg_sys::LOCALLOCK {
-    let mut local = std::ptr::null_mut();
-    // SAFETY: the tag is complete.
-    unsafe {
-        #[cfg(not(feature = "pg18"))]
-        pg_sys::LockAcquireExtended(tag, mode, false, false, true, &mut local);
-        #[cfg(feature = "pg18")]
-        pg_sys::LockAcquireExtended(tag, mode, false, false, true, &mut local, false);
-    }
-    local
-}
-
 pub unsafe fn begin_index_scan(
     table: pg_sys::Relation,
     index: pg_sys::Relation,

@@ -117,7 +117,7 @@ fn while_the_store_does_not_answer() {
     }
     assert_eq!(db.checksum("parcel"), expected);
 
-    // With nothing to compact, the call goes on to publish the delta.
+    // With nothing to compact, the call goes on to publish the delta, under a weaker lock.
     db.run("CALL coldfront.compact('parcel'); INSERT INTO parcel VALUES (5, '2021-01-06', 'west', 1)");
     interrupt("CALL coldfront.compact('parcel')", STATEMENTS[1]);
 }

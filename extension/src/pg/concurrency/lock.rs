@@ -64,13 +64,6 @@ impl Lockable {
         // SAFETY: the tag is complete.
         unsafe { compat::lock_held_by_me(&self.0, mode as i32) }
     }
-
-    /// Where every backend records its part in a lock that we hold in this mode, SHARE UPDATE EXCLUSIVE or stronger.
-    pub(super) fn shared_state(self, mode: LockMode) -> *const pg_sys::LOCK {
-        assert!(self.is_held(mode));
-        // SAFETY: taking it once more only gives us our own record of it, and no mode so strong takes the fast path.
-        unsafe { (*compat::acquire_lock(&self.0, mode as i32)).lock }
-    }
 }
 
 /// A lock that is released when this is dropped.
@@ -92,6 +85,30 @@ impl Drop for Held {
             // SAFETY: we hold it. After an error the abort releases it.
             unsafe { pg_sys::LockRelease(&self.tag, self.mode as i32, self.for_session) };
         }
+    }
+}
+
+/// One of these relations that another session is waiting to lock in at least this mode.
+///
+/// It takes no lock and allocates nothing, so a signal handler may ask. The answer may be a moment out of date.
+pub fn awaited_relation(relations: &[Oid], weakest: LockMode) -> Option<Oid> {
+    let awaited_by = |process: *mut pg_sys::PGPROC| {
+        // SAFETY: processes and locks are in shared memory, which is reused but never unmapped.
+        let (tag, mode) = unsafe {
+            let lock = (&raw const (*process).waitLock).read_volatile();
+            if lock.is_null() || process == pg_sys::MyProc {
+                return None;
+            }
+            ((&raw const (*lock).tag).read_volatile(), (&raw const (*process).waitLockMode).read_volatile())
+        };
+        let is_ours = tag.locktag_type == LockTagType::LOCKTAG_RELATION as u8
+            && tag.locktag_field1 == current_database().to_u32();
+        Some(Oid::from(tag.locktag_field2)).filter(|oid| is_ours && mode >= weakest as i32 && relations.contains(oid))
+    };
+    // SAFETY: the array of processes is made before any backend starts, and has that many.
+    unsafe {
+        let all = pg_sys::ProcGlobal;
+        (0..(*all).allProcCount as usize).find_map(|number| awaited_by((*all).allProcs.add(number)))
     }
 }
 

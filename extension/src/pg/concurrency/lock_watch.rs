@@ -10,17 +10,12 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use pgrx::pg_sys::{self, Oid, TimestampTz};
 
-use super::lock::Lockable;
+use super::lock::{awaited_relation, stop_requested};
 use super::relation::LockMode;
 
 const PERIOD_MS: i32 = 10;
 
-/// The modes that conflict with SHARE UPDATE EXCLUSIVE are that one and all above it.
-const CONFLICTING_MODES: pg_sys::LOCKMASK = -1 << LockMode::ShareUpdateExclusive as i32;
-
-type Locks = Vec<*const pg_sys::LOCK>;
-
-static WATCHED: AtomicPtr<Locks> = AtomicPtr::new(null_mut());
+static WATCHED: AtomicPtr<Vec<Oid>> = AtomicPtr::new(null_mut());
 static HAS_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -38,12 +33,10 @@ pub struct LockWatch(());
 
 impl LockWatch {
     /// Each relation is locked in SHARE UPDATE EXCLUSIVE mode already.
-    pub fn begin(relations: impl IntoIterator<Item = Oid>) -> Self {
+    pub fn begin(relations: Vec<Oid>) -> Self {
         Self::end();
-        let locks =
-            relations.into_iter().map(|oid| Lockable::relation(oid).shared_state(LockMode::ShareUpdateExclusive));
         HAS_CANCELLED.store(false, SeqCst);
-        WATCHED.store(Box::into_raw(Box::new(locks.collect())), SeqCst);
+        WATCHED.store(Box::into_raw(Box::new(relations)), SeqCst);
         // SAFETY: the timer is registered.
         unsafe { enable_timeout_every(timer(), pg_sys::GetCurrentTimestamp(), PERIOD_MS) };
         Self(())
@@ -51,13 +44,13 @@ impl LockWatch {
 
     /// Also withdraws a cancel that the watch asked for and that nothing has acted on.
     pub fn end() {
-        let locks = WATCHED.swap(null_mut(), SeqCst);
-        if locks.is_null() {
+        let relations = WATCHED.swap(null_mut(), SeqCst);
+        if relations.is_null() {
             return;
         }
         // SAFETY: `begin` made the box, and the handler, which runs on this thread, can no longer reach it.
         unsafe {
-            drop(Box::from_raw(locks));
+            drop(Box::from_raw(relations));
             disable_timeout(timer(), false);
             if Self::has_cancelled() {
                 (&raw mut pg_sys::QueryCancelPending).write_volatile(0);
@@ -86,18 +79,12 @@ fn timer() -> u32 {
     TIMER.with(|timer| *timer.get_or_init(|| unsafe { RegisterTimeout(i32::MAX as u32, look_for_waiters) }))
 }
 
-/// Runs in a signal handler, so it takes no lock. What it misses by that it sees the next time.
+/// Runs in a signal handler.
 extern "C" fn look_for_waiters() {
-    // SAFETY: the list lives until `end` has taken it, and a lock's shared state for as long as we hold the lock.
+    // SAFETY: the list lives until `end` has taken it, and the flags are those that PostgreSQL's own handlers set.
     unsafe {
-        let Some(locks) = WATCHED.load(SeqCst).as_ref().filter(|_| !LockWatch::has_cancelled()) else { return };
-        // We may be the waiter ourselves, or be joining or leaving a queue. That holds off interrupts once more than
-        // the timer itself does.
-        let is_queueing = (&raw const pg_sys::InterruptHoldoffCount).read_volatile() > 1
-            || !(&raw const (*pg_sys::MyProc).waitLock).read_volatile().is_null();
-        let is_wanted =
-            locks.iter().any(|&lock| (&raw const (*lock).waitMask).read_volatile() & CONFLICTING_MODES != 0);
-        if is_wanted && !is_queueing && !super::lock::stop_requested() {
+        let Some(relations) = WATCHED.load(SeqCst).as_ref().filter(|_| !LockWatch::has_cancelled()) else { return };
+        if awaited_relation(relations, LockMode::ShareUpdateExclusive).is_some() && !stop_requested() {
             HAS_CANCELLED.store(true, SeqCst);
             (&raw mut pg_sys::QueryCancelPending).write_volatile(1);
             (&raw mut pg_sys::InterruptPending).write_volatile(1);
