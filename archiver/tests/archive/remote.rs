@@ -158,7 +158,14 @@ fn a_table_is_exported_and_published() {
     let written = remote.export(1000);
     let file = PublishedFile { file: written.file, deleted: [FIRST_ROW_ID].into_iter().collect(), reader: None };
     let uuid = uuid::Uuid::new_v4();
-    let state = TableState { uuid, fields: key_and_text(), last_field_id: 2, sort_by: vec![], files: vec![file] };
+    let state = TableState {
+        uuid,
+        fields: key_and_text(),
+        last_field_id: 2,
+        sort_by: vec![],
+        rows_identity: String::new(),
+        files: vec![file],
+    };
     let publication = publish(&remote.lake.store, None, &state, Duration::ZERO).unwrap();
     let contents = inspect_publication(&remote.lake.store, &publication.metadata_path).unwrap();
     assert_eq!((contents.rows, Vec::from_iter(contents.referenced)), (999, remote.lake.paths()));

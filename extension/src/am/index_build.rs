@@ -16,7 +16,6 @@ use crate::pg::relation::Relation;
 use crate::pg::snapshot::{ActiveSnapshot, Snapshot};
 use crate::write::index_build::check_file_rows;
 
-#[expect(clippy::too_many_arguments, reason = "PostgreSQL's signature")]
 pub unsafe extern "C-unwind" fn build(
     table: pg_sys::Relation,
     index: pg_sys::Relation,
