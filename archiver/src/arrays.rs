@@ -1,13 +1,17 @@
 //! Arrow arrays seen by their physical form, whatever their logical type.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::builder::make_view;
 use arrow_array::cast::AsArray;
+use arrow_array::types::ByteViewType;
 use arrow_array::{
-    Array, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, ListArray, StringViewArray, StructArray, make_array,
-    new_null_array,
+    Array, ArrayRef, BinaryViewArray, FixedSizeBinaryArray, GenericByteViewArray, ListArray, StringViewArray,
+    StructArray, make_array, new_null_array,
 };
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, NullBuffer, ScalarBuffer};
+use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
 use arrow_schema::DataType;
 
 /// The values of an array of one of our kinds. What lies under a null is arbitrary.
@@ -60,6 +64,40 @@ pub fn array_of_integers(data_type: &DataType, values: &[Option<i128>]) -> Array
     let nulls = values.iter().map(Option::is_some).collect::<NullBuffer>();
     let data = new_null_array(data_type, values.len()).into_data().into_builder().nulls(Some(nulls));
     make_array(data.buffers(vec![buffer.into()]).build().expect("the buffer has a value for each row"))
+}
+
+/// Where a value of an array of views lies. One that its view holds has those bytes for a buffer.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    /// All of the buffer, and its index.
+    pub bytes: &'a [u8],
+    pub buffer: u32,
+    pub offset: usize,
+}
+
+impl<'a> Place<'a> {
+    #[inline]
+    pub fn of<T: ByteViewType>(array: &'a GenericByteViewArray<T>, row: usize) -> Self {
+        match ByteView::from(array.views()[row]) {
+            view if view.length <= MAX_INLINE_VIEW_LEN => {
+                Self { bytes: array.value(row).as_ref(), buffer: 0, offset: 0 }
+            }
+            ByteView { buffer_index: buffer, offset, .. } => {
+                Self { bytes: &array.data_buffers()[buffer as usize], buffer, offset: offset as usize }
+            }
+        }
+    }
+}
+
+/// Arrow's view of some of the bytes of the buffer with this index: the length, and then either the value or its first
+/// four bytes and its place. Arrow's own function branches on the length, which is rarely predictable.
+#[inline(always)]
+pub fn view_of(bytes: &[u8], buffer: u32, value: Range<usize>) -> u128 {
+    let (length, offset) = (value.len() as u32, value.start as u32);
+    let Some(&start) = bytes[value.start..].first_chunk() else { return make_view(&bytes[value], buffer, offset) };
+    let place = u128::from(buffer) << 64 | u128::from(offset) << 96;
+    let (kept, place) = if length <= MAX_INLINE_VIEW_LEN { (length, 0) } else { (4, place) };
+    u128::from(length) | (u128::from_le_bytes(start) & ((1 << (8 * kept)) - 1)) << 32 | place
 }
 
 /// The elements that a list array, which may be a slice, refers to.

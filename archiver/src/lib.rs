@@ -25,6 +25,7 @@ mod thrift;
 mod write;
 
 pub use arrays::array_of_integers;
+pub use arrays::{Place, view_of};
 pub use batch::Batch;
 pub use data_file::{BLOCK_BYTES, DataFile, PAGE_ROWS, WrittenFile};
 pub use error::{Error, Fault, Result};

@@ -1,6 +1,6 @@
 //! Threads that are good guests in a server process: they take no signals, and waiting for them can be interrupted.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
@@ -122,12 +122,20 @@ pub(crate) struct Stage<In, Out> {
     abandoned: Arc<AtomicBool>,
 }
 
-pub(crate) struct Inbox<In>(Receiver<Option<In>>);
+pub(crate) struct Inbox<In> {
+    receiver: Receiver<Option<In>>,
+    accepted: Cell<Option<Option<In>>>,
+}
 
 impl<In> Inbox<In> {
     /// The next message, or `None` once the stage has been told to finish.
     pub fn next(&self) -> Result<Option<In>> {
-        receive(&self.0)?.ok_or(Error::Interrupted)
+        self.accepted.take().map_or_else(|| receive(&self.receiver)?.ok_or(Error::Interrupted), Ok)
+    }
+
+    /// Takes the next message off its sender's hands, if it is there, so that the sender can carry on.
+    pub fn accept_early(&self) {
+        self.accepted.set(self.accepted.take().or_else(|| self.receiver.try_recv().ok()));
     }
 }
 
@@ -143,7 +151,7 @@ impl<In: Send + 'static, Out: Send + 'static> Stage<In, Out> {
         let flag = Arc::clone(&abandoned);
         spawn_without_signals(name, move || {
             ABANDONED.with(|cell| drop(cell.set(flag)));
-            drop(outbox.send(work(Inbox(inbox))));
+            drop(outbox.send(work(Inbox { receiver: inbox, accepted: Cell::new(None) })));
         })?;
         Ok(Self { input: Some(input), output, abandoned })
     }

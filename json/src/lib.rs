@@ -19,7 +19,7 @@ fn skip_space(bytes: &[u8], mut at: usize) -> usize {
 
 /// The offset after the string whose opening quote is at `start`.
 #[inline]
-fn string_end(bytes: &[u8], start: usize) -> usize {
+pub fn string_end(bytes: &[u8], start: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let matching = |word: u64, byte: u8| {
         let difference = word ^ (ONES * u64::from(byte));
@@ -47,7 +47,7 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
 
 /// The offset after the value that begins at `start`.
 #[inline(always)]
-fn value_end(bytes: &[u8], start: usize) -> usize {
+pub fn value_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start;
     match bytes.get(at) {
         Some(b'"') => return string_end(bytes, at),

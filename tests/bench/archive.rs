@@ -6,7 +6,7 @@ use crate::harness::Database;
 use crate::measure::{MEGABYTE, best_of, cost, print_heading, seconds};
 use crate::targets;
 
-pub struct Ratios {
+struct Ratios {
     /// Of a whole pass, to `COPY`.
     speed: f64,
     /// Of heap and indexes, to the files.
@@ -29,13 +29,34 @@ pub fn run(db: &Database) {
     targets::at_least("Size of heap and indexes, to the files", 7.0, size);
 }
 
-pub fn print_columns(title: &str) {
+/// Archives every table of `shapes.sql`, and copies of them: the first rows of each, and some in random order.
+pub fn other_shapes(db: &Database) {
+    let mut tables = db.rows("SELECT partrelid::regclass::text FROM pg_partitioned_table ORDER BY 1");
+    let small = tables.iter().map(|table| (table.as_str(), "small", "ORDER BY at LIMIT 10000"));
+    let shuffled = ["ledger", "metrics"].map(|table| (table, "shuffled", "ORDER BY hashtext(at::text)"));
+    let copies = shuffled.into_iter().chain(small).map(|(table, kind, order)| {
+        let copy = format!("{table}_{kind}");
+        db.run(&format!(
+            "CREATE TABLE {copy} (LIKE {table} INCLUDING ALL) PARTITION BY RANGE (at);
+             CREATE TABLE {copy}_0 PARTITION OF {copy} FOR VALUES FROM ('2024-01-01') TO ('2025-01-01');
+             INSERT INTO {copy} SELECT * FROM {table} {order};
+             VACUUM (ANALYZE, FREEZE) {copy}"
+        ));
+        copy
+    });
+    tables.extend(copies.collect::<Vec<_>>());
+    db.run("CHECKPOINT");
+    print_columns("Archiving other shapes");
+    tables.iter().for_each(|table| _ = archive(db, table));
+}
+
+fn print_columns(title: &str) {
     let speeds = ["Table", "Rows", "`COPY`, ms", "Pass, ms", "Speed-up", "Peak memory, MB"];
     print_heading(title, &[&speeds[..], &["Heap and indexes, MB", "Files, MB", "Times smaller"]].concat());
 }
 
 /// Registers a table, archives it in one pass, and prints a row.
-pub fn archive(db: &Database, table: &str) -> Ratios {
+fn archive(db: &Database, table: &str) -> Ratios {
     let checksum = db.checksum(table);
     db.register(table);
     let aged = format!("FROM coldfront.plan('{table}') WHERE action = 'archive'");

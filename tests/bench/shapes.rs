@@ -6,9 +6,7 @@ use crate::measure::{RUNS, best_of, heap_and_tiered, milliseconds, print_heading
 /// `plain` holds the tables of `shapes.sql`.
 pub fn run(plain: Database) {
     let twin = Twin::copied_from(plain);
-    for table in twin.plain.rows("SELECT partrelid::regclass FROM pg_partitioned_table") {
-        twin.tiered.tier(&table);
-    }
+    crate::archive::other_shapes(&twin.tiered);
     let columns = ["Query", "Cold, ms", "Prepared", "First", "Plain table, ms", "First", "Speed-up"];
     print_heading("Other shapes", &columns);
     for (name, query) in named_queries(include_str!("../workload/shapes-queries.sql")) {

@@ -55,7 +55,7 @@ impl Encoder {
         let roles = fields.iter().map(|field| Role {
             is_nested: field.kind.is_nested(),
             is_sketch: (SKETCH_FIELDS..ROW_ID_FIELD).contains(&field.id),
-            is_sort_key: options.sort_by.contains(&field.id) || field.id > ROW_ID_FIELD,
+            needs_bounds: options.sort_by.contains(&field.id) || field.id > ROW_ID_FIELD,
             wants_bloom_filter: options.bloom_filters.contains(&field.id),
         });
         let schema = parquet_schema(&fields)?.root_schema_ptr();

@@ -40,7 +40,8 @@ pub(super) struct Role {
     pub is_nested: bool,
     /// Every search reads all of a sketch, and would spend most of its time decompressing it.
     pub is_sketch: bool,
-    pub is_sort_key: bool,
+    /// As a sort key does, however long its values.
+    pub needs_bounds: bool,
     pub wants_bloom_filter: bool,
 }
 
@@ -145,7 +146,7 @@ fn choose_encodings(schema: &SchemaDescriptor, role: Role, arrays: &[ArrayRef], 
         longest = longest.max(profile.longest);
 
         // Bounds of documents and prose rule nothing out.
-        let is_key = role.is_sort_key || role.wants_bloom_filter;
+        let is_key = role.needs_bounds || role.wants_bloom_filter;
         let bounds_help = is_key || profile.average_bytes() <= BOUND_BYTES as u64;
         if role.is_nested || role.is_sketch || !bounds_help || profile.longest > LONGEST_WITH_STATISTICS {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);

@@ -62,7 +62,8 @@ impl FileSeries {
         Self { options: options.clone(), open: None, written }
     }
 
-    pub fn write(&mut self, rows: Held) -> Result<()> {
+    /// Calls `before_storing` once the rows are encoded and freed.
+    pub fn write(&mut self, rows: Held, before_storing: impl FnOnce()) -> Result<()> {
         let last_batch = &rows.batches[rows.batches.len() - 1];
         let mut file = match self.open.take() {
             Some(file) => file,
@@ -72,6 +73,7 @@ impl FileSeries {
         file.rows += rows.rows as u64;
         file.last_row_id = last_batch.numbers()[last_batch.len() - 1];
         drop(rows);
+        before_storing();
 
         let size_before = file.writer.bytes_written();
         file.writer.inner_mut().reserve(columns.iter().map(|column| column.statistics.bytes as usize).sum());

@@ -27,7 +27,8 @@ impl RowGroupWriter {
         let files = Stage::spawn("coldfront-write", 0, move |inbox| {
             while let Some(step) = inbox.next()? {
                 match step {
-                    Step::RowGroup(rows) => series.write(rows)?,
+                    // Storing keeps only one core busy, so the next row group is filled meanwhile.
+                    Step::RowGroup(rows) => series.write(rows, || inbox.accept_early())?,
                     Step::EndFile => series.end_file()?,
                 }
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
-use arrow_data::MAX_INLINE_VIEW_LEN;
+use coldfront_archiver::view_of;
 
 /// What Arrow keeps for each value, beside the bytes of a long one.
 const VIEW_LENGTH: usize = 16;
@@ -42,7 +42,7 @@ impl Strings {
 
     /// Makes room for about this many bytes.
     pub fn reserve(&mut self, bytes: usize) {
-        self.bytes.reserve((bytes + bytes / 16 + VIEW_LENGTH).min(MOST_RESERVED));
+        self.bytes.reserve((bytes + bytes / 16).min(MOST_RESERVED));
     }
 
     /// Adds what `write` appends, which is nothing for a null.
@@ -85,10 +85,9 @@ impl Strings {
         assert!(count == self.offsets.len() - 1 && nulls.as_ref().is_none_or(|nulls| nulls.len() == count));
         let length = self.bytes.len();
         let mut bytes = std::mem::take(&mut self.bytes);
-        bytes.extend([0; VIEW_LENGTH]);
-        let views: ScalarBuffer<u128> = self.offsets.windows(2).map(|pair| view(&bytes, pair[0], pair[1])).collect();
+        let views: ScalarBuffer<u128> =
+            self.offsets.windows(2).map(|pair| view_of(&bytes, 0, pair[0]..pair[1])).collect();
         self.offsets.truncate(1);
-        bytes.truncate(length);
         bytes.shrink_to(length + length / 10);
         // SAFETY: each view describes its value in the one buffer, and `check` has found text to be UTF-8.
         unsafe {
@@ -96,14 +95,4 @@ impl Strings {
             if self.is_text { Arc::new(array.to_string_view_unchecked()) } else { Arc::new(array) }
         }
     }
-}
-
-/// The length, and then either the value or its first four bytes, its buffer and its offset. Arrow's own function
-/// branches on the length, which is rarely predictable.
-#[inline]
-fn view(padded: &[u8], start: usize, end: usize) -> u128 {
-    let (length, first_bytes) = ((end - start) as u32, u128::from_le_bytes(super::bytes_at(padded, start)));
-    let is_inline = length <= MAX_INLINE_VIEW_LEN;
-    let (kept, offset) = if is_inline { (length, 0) } else { (4, start as u128) };
-    u128::from(length) | (first_bytes & ((1 << (8 * kept)) - 1)) << 32 | offset << 96
 }

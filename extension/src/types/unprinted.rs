@@ -3,8 +3,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray};
-use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
-use coldfront_archiver::{Batch, Error, Result, RowId};
+use coldfront_archiver::{Batch, Error, Place, Result, RowId};
 
 use super::mapping::Form;
 use super::strings::Strings;
@@ -83,10 +82,8 @@ impl Unprinted {
 
 #[inline]
 fn with_what_follows(array: &BinaryViewArray, row: usize) -> &[u8] {
-    match ByteView::from(array.views()[row]) {
-        view if view.length <= MAX_INLINE_VIEW_LEN => array.value(row),
-        view => &array.data_buffers()[view.buffer_index as usize][view.offset as usize..],
-    }
+    let Place { bytes, offset, .. } = Place::of(array, row);
+    &bytes[offset..]
 }
 
 impl Iterator for Unprinted {
