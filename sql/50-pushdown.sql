@@ -8,5 +8,5 @@ CREATE VIEW coldfront.pushed_functions AS
 SELECT * FROM pg_catalog.jsonb_to_recordset(coldfront._allow_list()::jsonb)
     AS entry (name text, arguments text[], result text, is_aggregate boolean);
 
-COMMENT ON VIEW coldfront.pushed_functions IS 'The functions, casts and aggregates that can run in DuckDB';
+COMMENT ON VIEW coldfront.pushed_functions IS 'the functions, casts and aggregates that can run in DuckDB';
 GRANT SELECT ON coldfront.pushed_functions TO PUBLIC;
