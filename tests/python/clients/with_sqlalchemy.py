@@ -36,14 +36,16 @@ class Order(Base):
     __mapper_args__ = {"version_id_col": revision}
 
 
-def is_not_a_partition(name: str | None, kind: str, _parents: object) -> bool:
-    """Alembic needs this for any partitioned table."""
+def is_the_applications(name: str | None, kind: str, _parents: object) -> bool:
+    """Alembic must be told to pass over any table's partitions, and over an extension's own tables."""
+    if kind == "schema":
+        return name != "coldfront"
     return not (kind == "table" and name is not None and name.startswith("orders_p"))
 
 
 def migrate(label: str, model: sa.MetaData) -> None:
     """Generates the migration that leads to the model, and runs it."""
-    options = {"include_name": is_not_a_partition, "compare_server_default": True}
+    options = {"include_name": is_the_applications, "include_schemas": True, "compare_server_default": True}
     with engine.begin() as connection:
         context = MigrationContext.configure(connection, opts=options)
         upgrade = produce_migrations(context, model).upgrade_ops
