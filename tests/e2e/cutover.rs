@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
-use crate::fixtures::{before_the_swap, cold_parcel, hot_parcel, more_parcels};
+use crate::fixtures::{WIDE_LOCK_BUDGET, before_the_swap, cold_parcel, hot_parcel, more_parcels};
 use crate::harness::{Client, Database, wait_until};
 
 const ARCHIVE: &str = "CALL coldfront.archive_partition('parcel_jan')";
@@ -77,6 +77,7 @@ fn restoring_keeps_every_snapshots_rows() {
 fn racing_writers(call: &str) {
     let db = ready_for(call);
     let reader = old_snapshot(&db);
+    db.run(WIDE_LOCK_BUDGET);
     let (rounds, done) = (AtomicI64::new(0), AtomicBool::new(false));
     std::thread::scope(|scope| {
         for writer in [db.connect(), db.connect()] {

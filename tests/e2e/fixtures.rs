@@ -45,6 +45,10 @@ pub fn more_parcels(rows: u32) -> String {
 
 pub const PARCEL_COLUMNS: &str = "id, sent, depot, kg";
 
+/// For calls that must get their lock among busy writers, whose transactions can outlast the default on a loaded machine.
+/// It is still below `deadlock_timeout`.
+pub const WIDE_LOCK_BUDGET: &str = "SET coldfront.lock_budget = '500ms'";
+
 /// Catches a call between its copying and its swap: `during` runs in a transaction that the swap is waiting for,
 /// and is given that session and the calling one.
 #[track_caller]

@@ -33,8 +33,7 @@ fn the_demo_works_on_s3() {
     let twin = Twin::new("", &[]);
     for db in [&twin.plain, &twin.tiered] {
         let script = std::fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/workload/events.sql")).unwrap();
-        let variables = ["--set=ON_ERROR_STOP=1", "--set=rows=500", "--set=seed=1"];
-        succeed(db.server().program("psql").args(variables).args(["-X", &db.address.database]).stdin(script));
+        succeed(db.psql().args(["--set=rows=500", "--set=seed=1"]).stdin(script));
     }
     use_s3(&twin.tiered, &ObjectStore::s3().endpoint());
     twin.tiered.tier("events");
@@ -236,10 +235,10 @@ fn a_silent_store_times_out_and_can_be_cancelled() {
     db.fails(TOTAL, "58030").mentions(".parquet");
     db.fails("CALL coldfront.archive('parcel')", "58030");
     assert_eq!(db.value("SELECT status FROM coldfront.tables"), "failing");
-    db.run("SET coldfront.store_timeout = '1h'; SET statement_timeout = '200ms'");
-    db.fails(TOTAL, "57014");
+    db.run("SET coldfront.store_timeout = '1h'");
+    db.times_out(TOTAL);
     proxy.behave(Behaviour::Forward);
-    assert_eq!(db.value(&format!("RESET statement_timeout; {TOTAL}")), EXPECTED_TOTAL);
+    assert_eq!(db.value(TOTAL), EXPECTED_TOTAL);
 }
 
 #[test]

@@ -35,10 +35,8 @@ fn they_are_zstd_with_statistics_a_page_index_and_bloom_filters_on_keys() {
 fn their_field_ids_are_those_of_the_iceberg_schema() {
     let db = cold_parcel("ALTER TABLE parcel DROP depot, ADD tags text[]");
     let file = describe_parquet(&january_file(&db));
-    let metadata = db.iceberg("parcel", "id").metadata;
-    let schemas = metadata["schemas"].as_array().unwrap();
-    let current = schemas.iter().find(|schema| schema["schema-id"] == metadata["current-schema-id"]).unwrap();
-    let fields = current["fields"].as_array().unwrap();
+    let scan = db.iceberg("parcel", "id");
+    let fields = scan.schema()["fields"].as_array().unwrap();
     assert_eq!(fields.iter().map(|field| &field["name"]).collect::<Vec<_>>(), ["id", "sent", "kg", "tags"]);
     for field in fields {
         assert_eq!(file["field_ids"][field["name"].as_str().unwrap()], field["id"], "{field}");

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::fixtures::WIDE_LOCK_BUDGET;
 use crate::harness::{Client, Database};
 
 const CLIENTS: i64 = 4;
@@ -110,6 +111,7 @@ fn clients_and_repeated_passes_agree_with_a_model() {
          INSERT INTO ledger SELECT id, make_date(2020 + id % 2, 1, 1), 0 FROM generate_series(0, {ACCOUNTS} - 1) id"
     ));
     db.tier("ledger");
+    db.run(WIDE_LOCK_BUDGET);
 
     let done = AtomicBool::new(false);
     let models: Vec<Model> = std::thread::scope(|scope| {

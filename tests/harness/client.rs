@@ -81,6 +81,15 @@ impl Client {
         outcome.error.unwrap()
     }
 
+    /// Runs one statement that would not end by itself, under a short `statement_timeout` that must end it.
+    #[track_caller]
+    pub fn times_out(&self, statement: &str) {
+        self.run("SET statement_timeout = '300ms'");
+        self.fails(statement, "57014").mentions("statement timeout");
+        // On a busy machine even this can take too long.
+        wait_until("the session works again", || self.attempt("RESET statement_timeout").error.is_none());
+    }
+
     /// The last statement's rows, each as `1|north|NULL`.
     #[track_caller]
     pub fn rows(&self, script: &str) -> Vec<String> {

@@ -55,6 +55,11 @@ pub fn named_queries(script: &str) -> impl Iterator<Item = (&str, &str)> {
     sections.map(|(name, query)| (name, query.trim())).filter(|(_, query)| !query.is_empty())
 }
 
+/// A number from the environment, by which a test can be run for longer or with another seed.
+pub fn number_from_environment(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
 /// A path that `scripts/env.sh` exports.
 pub fn environment(name: &str) -> std::path::PathBuf {
     std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set: run `make e2e T=<filter>`")).into()

@@ -143,7 +143,7 @@ impl ObjectStore {
     }
 
     fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
-        for _ in 0..600 {
+        for _ in 0..1500 {
             if is_ready() {
                 return;
             }

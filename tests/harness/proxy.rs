@@ -22,6 +22,8 @@ pub enum Behaviour {
     HangUp(u32),
     /// Answers by itself, with this status and body.
     Answer(u16, String),
+    /// Answers 503 by itself, this many times.
+    Unavailable(u32),
     /// Forwards this many more requests and one beyond them, whose answer it withholds. Then it is silent.
     FreezeAfter(u32),
     /// Forwards writes, but closes the connection instead of answering, this many times.
@@ -135,15 +137,21 @@ impl Connection {
                 *times -= 1;
                 Err(io::ErrorKind::ConnectionAborted.into())
             }
-            Behaviour::Answer(status, body) => {
-                let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}", body.len());
-                (&self.client).write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+            Behaviour::Answer(status, body) => self.answer(*status, body),
+            Behaviour::Unavailable(times @ 1..) => {
+                *times -= 1;
+                self.answer(503, "")
             }
             _ => {
                 drop(state);
                 (&self.store).write_all(bytes)
             }
         }
+    }
+
+    fn answer(&self, status: u16, body: &str) -> io::Result<()> {
+        let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}", body.len());
+        (&self.client).write_all(format!("{head}\r\n\r\n{body}").as_bytes())
     }
 
     fn pass_answer(&self, bytes: &[u8]) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::fixtures::parcel_twin;
-use crate::harness::Twin;
+use crate::harness::{Twin, number_from_environment};
 
 const STEPS: usize = 120;
 const COLUMNS: [&str; 4] = ["a", "b", "c", "d"];
@@ -56,8 +56,7 @@ fn pass(twin: &Twin, random: &mut Rng) {
 
 #[test]
 fn ddl_writes_and_passes_in_any_order_match_a_plain_table() {
-    let seeds = std::env::var("SEEDS").map_or(1, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..number_from_environment("SEEDS", 1) {
         let (twin, mut random) = (parcel_twin(""), Rng::with_seed(seed));
         for step in 0..STEPS {
             let script = statement(&mut random);

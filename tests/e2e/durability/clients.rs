@@ -90,13 +90,10 @@ fn an_old_snapshot_delays_a_large_partition_and_is_reported() {
 
 #[test]
 fn autovacuum_delays_the_pass_and_nothing_else() {
-    let db = Database::private(&[
-        "autovacuum = on",
-        "autovacuum_naptime = 1",
-        "autovacuum_vacuum_cost_delay = 100",
-        "autovacuum_vacuum_cost_limit = 1",
-    ]);
+    let db = Database::private(&["autovacuum = on", "autovacuum_naptime = 1"]);
     db.run(PARCEL);
+    // Slow for this leaf alone, or the catalog's tables could occupy every worker and hold a snapshot for minutes.
+    db.run("ALTER TABLE parcel_jan SET (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)");
     db.register("parcel");
     db.run(&format!("{} UPDATE parcel SET kg = 1; SELECT pg_stat_force_next_flush()", more_parcels(30_000)));
     db.wait_for("SELECT EXISTS (SELECT FROM pg_stat_progress_vacuum WHERE relid = 'parcel_jan'::regclass)");
@@ -173,7 +170,8 @@ fn fifty_sessions_keep_to_their_limits() {
     sessions.iter().for_each(|session| session.send(query));
     for session in &sessions {
         assert_eq!(session.collect().rows(), expected);
-        let [memory, threads, _] = resources(session);
-        assert!(memory < 64 * 1024 && threads <= 4, "{memory} kB, {threads} threads");
+        let [memory, ..] = resources(session);
+        assert!(memory < 64 * 1024, "{memory} kB");
+        wait_until("the query's own threads have ended", || resources(session)[1] <= 4);
     }
 }

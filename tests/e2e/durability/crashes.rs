@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::{assert_sound, behind_proxy, published_on_s3, sorted};
 use crate::fixtures::{PARCEL, PARCEL_COLUMNS, more_parcels};
 use crate::harness::proxy::Behaviour;
-use crate::harness::{Client, Database, wait_until};
+use crate::harness::{Client, Database, number_from_environment, wait_until};
 
 /// With nothing kept, every pass also deletes.
 const SETTINGS: [&str; 3] =
@@ -128,8 +128,10 @@ fn transfer_until_killed(session: Client, seed: u64, acknowledged: &AtomicI64) {
 /// `make soak` runs this for longer.
 #[test]
 fn random_crashes_under_writes_lose_nothing() {
-    let variable = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().expect(name));
-    let (least_kills, least_time) = (variable("SOAK_KILLS", 5), Duration::from_secs(60 * variable("SOAK_MINUTES", 0)));
+    let (least_kills, least_time) = (
+        number_from_environment("SOAK_KILLS", 5),
+        Duration::from_secs(60 * number_from_environment("SOAK_MINUTES", 0)),
+    );
     let mut db = Database::private(&["coldfront.file_retention = '1s'", "coldfront.snapshot_retention = 0"]);
     db.run(&format!(
         "CREATE TABLE ledger (id int, day date, balance bigint, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
@@ -145,7 +147,7 @@ fn random_crashes_under_writes_lose_nothing() {
         "restore_partition('ledger_2020')",
         "archive_partition('ledger_2020')",
     ];
-    let (mut random, began) = (fastrand::Rng::with_seed(variable("SEED", 1)), Instant::now());
+    let (mut random, began) = (fastrand::Rng::with_seed(number_from_environment("SEED", 1)), Instant::now());
     let (acknowledged, finished_calls, mut kills) = (AtomicI64::new(0), AtomicI64::new(0), 0);
     while kills < least_kills || began.elapsed() < least_time {
         let is_killed = AtomicBool::new(false);

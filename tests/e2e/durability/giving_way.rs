@@ -38,7 +38,9 @@ fn while_it_waits_for_the_swap() {
     caller.send(ARCHIVE);
     assert!(caller.is_blocked());
     assert_gives_way(&db, &caller, "CREATE INDEX ON parcel_jan (kg)");
-    assert!(db.stored_files().iter().all(|path| path.extension().is_none_or(|it| it != "parquet")));
+    wait_until("its files are gone", || {
+        db.stored_files().iter().all(|path| path.extension().is_none_or(|it| it != "parquet"))
+    });
 
     reader.run("COMMIT");
     caller.run(ARCHIVE);

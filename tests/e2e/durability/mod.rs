@@ -31,13 +31,7 @@ fn use_key(db: &Client, proxy: &Proxy, (id, secret): (&str, &str)) {
 /// What pyiceberg finds in a table on S3, going round any proxy.
 fn published_on_s3(db: &Client, table: &str, columns: &str) -> Vec<String> {
     let endpoint = ObjectStore::s3().endpoint();
-    let access = [
-        ("s3.endpoint", &*endpoint),
-        ("s3.access-key-id", S3_KEY.0),
-        ("s3.secret-access-key", S3_KEY.1),
-        ("s3.region", "us-east-1"),
-    ];
-    db.iceberg_with(table, columns, "true", &access).rows
+    db.iceberg_with(table, columns, "true", &ObjectStore::iceberg_properties(&endpoint)).rows
 }
 
 fn sorted(mut rows: Vec<String>) -> Vec<String> {

@@ -14,8 +14,11 @@ const QUERIES: [&str; 2] = [
     "SELECT count(DISTINCT depot), sum(kg) FROM parcel",
 ];
 
+/// Only for statements that must fail: on a busy machine even a sound store can take this long.
+const SHORT_TIMEOUT: &str = "SET coldfront.store_timeout = '1s'";
+
 fn archived_on_s3() -> (Database, Proxy) {
-    let (db, proxy) = behind_proxy(&["coldfront.store_timeout = '1s'", "coldfront.pushdown = always"]);
+    let (db, proxy) = behind_proxy(&["coldfront.pushdown = always"]);
     db.run(&format!("{PARCEL} {}", more_parcels(20_000)));
     db.tier("parcel");
     (db, proxy)
@@ -42,12 +45,14 @@ fn lasting_faults_fail_by_name_and_leave_hot_rows_alone() {
         Behaviour::AlterReads,
     ] {
         let session = db.connect();
+        session.run(SHORT_TIMEOUT);
         proxy.behave(fault.clone());
         for query in QUERIES {
             let error = session.refuses(query);
             assert!(error.message.contains(".parquet"), "{fault:?}: {}", error.message);
         }
         assert_hot_rows_work(&session);
+        session.run("RESET coldfront.store_timeout");
         proxy.behave(Behaviour::Forward);
         assert_eq!(QUERIES.map(|query| session.value(query)), expected, "after {fault:?}");
     }
@@ -57,19 +62,17 @@ fn lasting_faults_fail_by_name_and_leave_hot_rows_alone() {
 fn passing_faults_are_retried() {
     let (db, proxy) = archived_on_s3();
     let expected = QUERIES.map(|query| db.value(query));
-    db.run("ALTER DATABASE test SET coldfront.store_timeout = '60s'");
     for (query, expected) in QUERIES.into_iter().zip(expected) {
-        for fault in [Behaviour::HangUp(2), Behaviour::Delay(Duration::from_millis(100))] {
+        let delay = Behaviour::Delay(Duration::from_millis(100));
+        for (fault, when_over) in [
+            (Behaviour::HangUp(2), Behaviour::HangUp(0)),
+            (Behaviour::Unavailable(2), Behaviour::Unavailable(0)),
+            (delay.clone(), delay),
+        ] {
             proxy.behave(fault);
             assert_eq!(db.connect().value(query), expected);
+            assert_eq!(proxy.behaviour(), when_over);
         }
-        let session = db.connect();
-        proxy.behave(Behaviour::Answer(503, String::new()));
-        proxy.take_traffic();
-        session.send(query);
-        wait_until("the store has refused a request", || !proxy.take_traffic().requests.is_empty());
-        proxy.behave(Behaviour::Forward);
-        assert_eq!(session.collect().value(), expected);
     }
 }
 
@@ -81,9 +84,8 @@ fn a_query_or_a_pass_on_a_hanging_store_can_be_cancelled() {
     proxy.behave(Behaviour::Silent);
     for statement in [QUERIES[0], QUERIES[1], "CALL coldfront.archive('parcel')"] {
         let session = db.connect();
-        session.run("SET coldfront.store_timeout = '1h'; SET statement_timeout = '300ms'");
-        session.fails(statement, "57014").mentions("statement timeout");
-        assert_eq!(session.value("SELECT 1"), "1");
+        session.run("SET coldfront.store_timeout = '1h'");
+        session.times_out(statement);
     }
     proxy.behave(Behaviour::Forward);
     assert_eq!(db.checksum("parcel"), expected);
@@ -91,7 +93,7 @@ fn a_query_or_a_pass_on_a_hanging_store_can_be_cancelled() {
 
 #[test]
 fn a_pass_that_cannot_store_leaves_the_heap_whole() {
-    let (db, proxy) = behind_proxy(&["coldfront.store_timeout = '1s'"]);
+    let (db, proxy) = behind_proxy(&[]);
     db.run(&format!("{PARCEL} {}", more_parcels(2000)));
     db.register("parcel");
     let expected = db.checksum("parcel");
@@ -100,12 +102,14 @@ fn a_pass_that_cannot_store_leaves_the_heap_whole() {
         assert_eq!((db.checksum("parcel"), db.cold_leaves("parcel").len()), (expected.clone(), 0));
         assert_eq!(db.value("SELECT status FROM coldfront.tables"), "failing");
     };
+    db.run(SHORT_TIMEOUT);
     let full = "<Error><Code>XMinioStorageFull</Code><Message>Storage backend has reached its minimum free disk threshold.</Message></Error>";
     for fault in [Behaviour::Answer(507, full.into()), Behaviour::HangUp(u32::MAX)] {
         proxy.behave(fault);
         assert_fails_harmlessly();
     }
     proxy.behave(Behaviour::Forward);
+    db.run("RESET coldfront.store_timeout");
     for revoked in [S3_READ_ONLY_KEY, ("withdrawn-key", "withdrawn-secret")] {
         use_key(&db, &proxy, revoked);
         assert_fails_harmlessly();

@@ -2,7 +2,7 @@
 
 use super::{BAD_FILE, Lake, ORDERS};
 use crate::fixtures::PARCEL;
-use crate::harness::{Database, succeed};
+use crate::harness::{Database, succeed, wait_until};
 
 const NAMES: [&str; 7] = ["o.parquet", "o.csv", "o.csv.gz", "o.csv.zst", "o.json", "o.json.gz", "Été 2024/O.JSON.ZST"];
 
@@ -138,7 +138,7 @@ fn a_failed_export_leaves_no_file_and_a_failed_import_no_rows() {
         lake.query(&format!("COPY ({rows}) TO '@/{name}'"));
         assert_eq!(lake.error(&format!("COPY t FROM '@/{name}'"), "23514").constraint, "small");
     }
-    assert_eq!(std::fs::read_dir(&lake.directory).unwrap().count(), 3);
+    wait_until("the unfinished files are gone", || std::fs::read_dir(&lake.directory).unwrap().count() == 3);
     assert_eq!(lake.number("SELECT count(*) FROM t"), 0);
 }
 

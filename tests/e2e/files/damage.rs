@@ -124,7 +124,7 @@ fn what_is_past_a_limit_is_refused() {
 
 #[test]
 fn an_import_without_end_can_be_cancelled() {
-    let lake = Lake::new("CREATE TABLE t (v int); SET statement_timeout = '200ms'");
+    let lake = Lake::new("CREATE TABLE t (v int)");
     lake.python("open('blank.json.zst', 'wb').write(pa.compress(b'\\n' * 2**24, 'zstd').to_pybytes() * 10000)");
-    lake.error("COPY t FROM '@/blank.json.zst'", "57014");
+    lake.times_out(&lake.sql("COPY t FROM '@/blank.json.zst'"));
 }

@@ -10,15 +10,11 @@ use fastrand::Rng;
 
 use self::expressions::{Function, Generator, ZONES, allow_list};
 use self::values::DOMAINS;
-use crate::harness::{Outcome, Twin, literal};
+use crate::harness::{Outcome, Twin, literal, number_from_environment};
 
 /// Rows are numbered in order of time, and those from `COLD_ROWS` on are hot.
 const COLD_ROWS: usize = 150;
 const ROWS: usize = 160;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
 
 /// The tiered table `edge`, and `plain` with the same columns.
 fn tables(rng: &mut Rng) -> Twin {
@@ -189,7 +185,7 @@ fn assert_none(problems: &[String]) {
 #[test]
 fn every_entry_of_the_allow_list_runs_in_duckdb_and_agrees() {
     const ATTEMPTS: usize = 400;
-    let mut rng = Rng::with_seed(setting("SEED", 1));
+    let mut rng = Rng::with_seed(number_from_environment("SEED", 1));
     let twin = tables(&mut rng);
     let functions = allow_list(&twin.tiered);
     assert!(functions.len() > 500, "the allow-list has only {} entries", functions.len());
@@ -211,7 +207,8 @@ fn every_entry_of_the_allow_list_runs_in_duckdb_and_agrees() {
 #[test]
 fn generated_queries_agree() {
     const SAMPLED: u64 = 5;
-    let (mut rng, count) = (Rng::with_seed(setting("SEED", 1)), setting("QUERIES", 1000));
+    let (mut rng, count) =
+        (Rng::with_seed(number_from_environment("SEED", 1)), number_from_environment("QUERIES", 1000));
     let twin = tables(&mut rng);
     let functions = allow_list(&twin.tiered);
     let (mut generator, mut problems) = (Generator { rng, functions: &functions, tables: &["a"] }, Vec::new());
