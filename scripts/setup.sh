@@ -88,7 +88,9 @@ forget_other_checkout() {
 python_packages() {
     local environment=$COLDFRONT_CACHE/$1 wanted=tests/$1/requirements.txt
     cmp -s "$wanted" "$environment/requirements.txt" && return
-    need python3 "The tests read the archive with pyiceberg, which needs Python 3.10 or later."
+    need python3 "The tests read the archive with pyiceberg. Install Python 3.11 or later."
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "Missing prerequisite: Python 3.11 or later. This machine's python3 is $(python3 --version)."
     python3 -c 'import ensurepip, venv' 2>/dev/null ||
         fail "Missing prerequisite: Python's venv module. On Debian, install python3-venv."
     echo "Fetching Python packages"
