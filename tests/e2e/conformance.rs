@@ -121,7 +121,7 @@ fn run_suite(name: &str, prepare: fn(&Client), check: fn(&Case, &Twin) -> Option
 fn on_disk(_: &Client) {}
 
 fn on_s3(session: &Client) {
-    crate::object_stores::use_s3(session, &crate::harness::object_stores::ObjectStore::s3().endpoint());
+    crate::fixtures::use_s3(session, &crate::harness::object_stores::ObjectStore::s3().endpoint());
 }
 
 /// One test for each suite named.

@@ -1,5 +1,6 @@
 //! Tables that many tests start from.
 
+use crate::harness::object_stores::{ObjectStore, S3_KEY};
 use crate::harness::{Client, Database, Twin};
 
 /// Ids 1 and 2 are in January, 3 is in February, and 4 is in a partition that stays hot.
@@ -61,4 +62,14 @@ pub fn before_the_swap(db: &Database, call: &str, leaf: &str, during: impl FnOnc
     during(&holder, &caller);
     holder.run("COMMIT");
     caller.collect().expect_success(call);
+}
+
+pub fn set_secret(db: &Client, (key_id, secret): (&str, &str), endpoint: &str, scope: &str) {
+    db.run(&format!("SELECT coldfront.set_storage_secret('{key_id}', '{secret}', '{endpoint}', scope => '{scope}')"));
+}
+
+/// Makes this session register tables in a new place on S3.
+pub fn use_s3(db: &Client, endpoint: &str) {
+    db.run(&format!("SET coldfront.warehouse = '{}'", ObjectStore::s3().new_location()));
+    set_secret(db, S3_KEY, endpoint, "s3://");
 }

@@ -2,9 +2,9 @@
 
 use super::web_site::Site;
 use super::{DENIED, Lake, ORDERS};
+use crate::fixtures::use_s3;
 use crate::harness::object_stores::ObjectStore;
 use crate::harness::proxy::Proxy;
-use crate::object_stores::use_s3;
 
 #[test]
 fn files_on_s3_are_written_listed_read_through_the_cache_and_deleted() {

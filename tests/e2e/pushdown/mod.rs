@@ -8,6 +8,7 @@ mod members;
 mod security;
 mod shapes;
 mod shortcuts;
+mod tpch;
 
 use crate::harness::{Client, Outcome, Twin};
 

@@ -1,6 +1,7 @@
 //! Every type is stored exactly, whatever the session's settings, and other engines see what the manual says.
 
 mod nearest;
+mod out_of_range;
 mod round_trip;
 
 use crate::fixtures::{cold_parcel, hot_parcel, parcel_twin};

@@ -1,19 +1,9 @@
 //! Tables whose files are in S3 or Azure.
 
-use crate::fixtures::{PARCEL_COLUMNS, hot_parcel, more_parcels};
+use crate::fixtures::{PARCEL_COLUMNS, hot_parcel, more_parcels, set_secret, use_s3};
 use crate::harness::object_stores::*;
 use crate::harness::proxy::{Behaviour, Proxy};
 use crate::harness::{Client, Database, Twin, literal, succeed, wait_until};
-
-fn set_secret(db: &Client, (key_id, secret): (&str, &str), endpoint: &str, scope: &str) {
-    db.run(&format!("SELECT coldfront.set_storage_secret('{key_id}', '{secret}', '{endpoint}', scope => '{scope}')"));
-}
-
-/// Makes this session register tables in a new place on S3.
-pub fn use_s3(db: &Client, endpoint: &str) {
-    db.run(&format!("SET coldfront.warehouse = '{}'", ObjectStore::s3().new_location()));
-    set_secret(db, S3_KEY, endpoint, "s3://");
-}
 
 /// `parcel` with 20,000 more rows, archived to S3 through a proxy.
 fn parcel_behind_proxy(db: Database) -> (Database, Proxy) {

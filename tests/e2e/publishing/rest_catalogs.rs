@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::fixtures::{PARCEL, more_parcels};
+use crate::fixtures::{PARCEL, more_parcels, use_s3};
 use crate::harness::object_stores::{ObjectStore, S3_KEY};
 use crate::harness::proxy::{Behaviour, Proxy};
 use crate::harness::{Database, ask, succeed};
-use crate::object_stores::use_s3;
 
 const NAME: [&str; 2] = ["public", "parcel"];
 const PUBLISH: &str = "CALL coldfront.publish('parcel')";

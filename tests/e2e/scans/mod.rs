@@ -1,0 +1,4 @@
+//! Reading cold rows with `ColdFront Scan`.
+
+mod lookups;
+mod pruning;

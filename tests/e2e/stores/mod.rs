@@ -1,0 +1,6 @@
+//! Where files are kept, and the secrets that reach them.
+
+mod buckets;
+mod secrets;
+mod tls;
+mod warehouse;
