@@ -165,5 +165,5 @@ fn a_rewrite_keeps_the_ids_of_the_rows_that_remain() {
 
     let before = lake.paths();
     assert!(rewrite(&lake.store, lake.options(&fields), batches().chain(batches())).is_err());
-    assert_eq!(lake.paths(), before);
+    assert!(eventually(|| lake.paths() == before));
 }

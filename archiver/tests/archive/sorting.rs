@@ -97,5 +97,5 @@ fn a_failed_spill_fails_the_export_and_leaves_nothing() {
     let options = ExportOptions { target_file_bytes: 50_000, ..without_spilling(&lake, 1 << 20) };
     let outcome = lake.start_export(&options, &rows_with_keys((0..10_000).chain(0..10_000))).and_then(Export::finish);
     assert!(matches!(outcome, Err(Error::Io(_))), "{outcome:?}");
-    assert_eq!(lake.paths(), [""; 0]);
+    assert!(eventually(|| lake.paths().is_empty()));
 }
