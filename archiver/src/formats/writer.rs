@@ -15,6 +15,9 @@ use crate::error::{Error, Result};
 use crate::store::{Store, Upload};
 use crate::threads::{Inbox, Stage};
 
+/// Enough for the caller to carry on while a row group is being stored.
+const WAITING_PIECES: usize = 8;
+
 pub enum Sink {
     Stored(Store, String),
     /// A temporary file, for a client.
@@ -84,7 +87,7 @@ impl FileWriter {
             Sink::Stored(store, path) => Output::Upload(Box::new(Upload::new(&store, &path))),
             Sink::Spool(file) => Output::Spool(BufWriter::new(file)),
         };
-        let stage = Stage::spawn("coldfront-export", 2, move |inbox| {
+        let stage = Stage::spawn("coldfront-export", WAITING_PIECES, move |inbox| {
             write(&inbox, &mut output)?;
             match output {
                 Output::Upload(upload) => upload.finish(),

@@ -13,7 +13,7 @@ use crate::pg::copy::RowSink;
 use crate::pg::datum;
 use crate::pg::definition::Setting;
 use crate::pg::error::{Error, Result, SqlState};
-use crate::pg::memory::Scratch;
+use crate::pg::memory::{ReusedMemory, Scratch};
 use crate::pg::relation::Column;
 use crate::pg::slot::Values;
 use crate::pg::type_info::TypeInfo;
@@ -31,6 +31,7 @@ pub struct Exporter {
     text: Vec<u8>,
     rows: u64,
     memory: Scratch,
+    _batch_memory: ReusedMemory,
 }
 
 enum Encoding {
@@ -83,7 +84,9 @@ impl Exporter {
                 (writer, Encoding::Parquet(BatchBuilder::of_fields(fields)?))
             }
         };
-        Ok(Self { writer, columns: printers, encoding, text, rows: 0, memory: Scratch::new(c"ColdFront export") })
+        let (memory, _batch_memory) =
+            (Scratch::new(c"ColdFront export"), ReusedMemory::up_to(crate::settings::memory_limit() / 4));
+        Ok(Self { writer, columns: printers, encoding, text, rows: 0, memory, _batch_memory })
     }
 
     /// The file appears now.

@@ -147,8 +147,13 @@ unsafe fn keep_lookups_serial(root: *mut PlannerInfo, table: *mut RelOptInfo) {
             && list::pointers((*best.cast::<pg_sys::AppendPath>()).subpaths).any(|leaf| is_cold_scan(leaf))
         {
             (*table).partial_pathlist = std::ptr::null_mut();
-            // The paths of a query's only table are made once more, for its select list.
-            (*table).consider_parallel &= !pg_sys::bms_equal((*table).relids, (*root).all_baserels);
+            // The paths of a query's only table are made once more, for its select list, from those of its partitions.
+            if pg_sys::bms_equal((*table).relids, (*root).all_baserels) {
+                let all = std::slice::from_raw_parts((*root).simple_rel_array, (*root).simple_rel_array_size as usize);
+                for part in all.iter().filter_map(|part| part.as_mut()) {
+                    (part.consider_parallel, part.partial_pathlist) = (false, std::ptr::null_mut());
+                }
+            }
         }
     }
 }

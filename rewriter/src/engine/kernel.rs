@@ -13,7 +13,8 @@ use duckdb_neo::{AsRaw, ffi};
 use super::repeats::Repeats;
 use super::vector::{Argument, Output, Sink, View, api};
 use super::{Error, Physical};
-use crate::exact::{Declined, Exact, Prepared};
+use crate::exact::{Declined, Exact};
+use crate::stateful::State;
 
 /// What a statement fails with when a function declines.
 pub(super) const DECLINED: &str = "a value needs PostgreSQL's own function";
@@ -25,6 +26,19 @@ macro_rules! kernel {
             path: stringify!($($path)*),
             body: |invocation| $crate::engine::Function::invoke($crate::$module::$($path)*, invocation),
             is_volatile: false,
+        }
+    };
+    // For a function of one value that takes about a nanosecond, and so must be inlined into the loop over the rows.
+    (inlined stateful $($path:tt)*) => {
+        $crate::engine::Kernel {
+            body: |invocation| {
+                $crate::engine::Function::invoke(
+                    #[inline(always)]
+                    |state: &mut _, value| $crate::stateful::$($path)*(state, value),
+                    invocation,
+                )
+            },
+            ..kernel!(stateful $($path)*)
         }
     };
     (stateful $($path:tt)*) => { kernel!(in stateful $($path)*) };
@@ -66,19 +80,28 @@ pub trait Function<'a, Parameters> {
 /// Marks a first parameter that is made once for a chunk, from the constant number of some state.
 pub struct Kept<S>(PhantomData<S>);
 
+impl<S> Kept<S> {
+    const NUMBER: Physical = Physical::BigInt;
+}
+
+/// Only a closure that is an argument can have attributes.
+fn as_is<T, F: FnMut(T) -> Exact<()>>(closure: F, _takes: &T) -> F {
+    closure
+}
+
 macro_rules! arity {
     ($is_pure:literal $($kept:ident $state:ident)?; $($index:literal $parameter:ident $value:ident),*) => {
         impl<'a, F, R, $($kept,)? $($parameter),*> Function<'a, ($(Kept<$kept>,)? $($parameter,)*)> for F
         where
             F: Fn($(&mut $kept,)? $($parameter),*) -> Exact<R>,
             R: Output,
-            $($kept: Prepared<'a, Raw = i64>,)?
+            $($kept: State,)?
             $($parameter: Argument<'a>),*
         {
             fn invoke(self, invocation: Invocation<'a>) -> Exact<()> {
                 let call = match invocation {
                     Invocation::Describe(signature) => {
-                        let parameters = vec![$(<<$kept as Prepared>::Raw as Argument>::physical(),)? $($parameter::physical()),*];
+                        let parameters = vec![$(Kept::<$kept>::NUMBER,)? $($parameter::physical()),*];
                         *signature = Signature { parameters, result: Some(R::physical()) };
                         return Ok(());
                     }
@@ -96,21 +119,30 @@ macro_rules! arity {
                 if rows == 0 {
                     return Ok(());
                 }
-                $(let mut $state = $kept::prepare(i64::read(&argument(0, Physical::BigInt)?, 0, &mut ())?.ok_or(Declined)?)?;)?
-                $(let mut $value = (argument($index, $parameter::physical())?, $parameter::Memory::default());)*
-                let mut repeats = $is_pure.then(|| Repeats::among(&[$($value.0),*])).flatten();
-                for row in 0..rows {
-                    if let Some(earlier) = repeats.as_mut().and_then(|repeats| repeats.earlier(row)) {
-                        sink.repeat::<R>(earlier, row)?;
-                        continue;
+                $(let mut $state = $kept::open(i64::read(&argument(0, Physical::BigInt)?, 0, &mut ())?.ok_or(Declined)?, rows)?;)?
+                let views = [$(argument($index, $parameter::physical())?),*];
+                // Each use of this is compiled on its own, without the tests that its views make needless.
+                let mut for_each_row = as_is(#[inline(always)] |views| {
+                    let mut repeats = ($is_pure && A::IS_TEXT).then(|| Repeats::among(&views)).flatten();
+                    let [$($value),*] = views;
+                    $(let mut $value = ($value, $parameter::Memory::default());)*
+                    for row in 0..rows {
+                        if let Some(earlier) = repeats.as_mut().and_then(|repeats| repeats.earlier(row)) {
+                            sink.repeat::<R>(earlier, row)?;
+                            continue;
+                        }
+                        $(let Some($value) = $parameter::read(&$value.0, row, &mut $value.1)? else {
+                            sink.put_null(row)?;
+                            continue;
+                        };)*
+                        self($(&mut $state,)? $($value),*)?.write(&mut sink, row)?;
                     }
-                    $(let Some($value) = $parameter::read(&$value.0, row, &mut $value.1)? else {
-                        sink.put_null(row)?;
-                        continue;
-                    };)*
-                    self($(&mut $state,)? $($value),*)?.write(&mut sink, row)?;
+                    Ok(())
+                }, &views);
+                match views[..] {
+                    [only] if let Some(dense) = only.dense(rows) => for_each_row(views.map(|_| dense)),
+                    _ => for_each_row(views),
                 }
-                Ok(())
             }
         }
     };

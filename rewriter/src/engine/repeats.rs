@@ -16,10 +16,10 @@ pub(super) struct Repeats<'a> {
 }
 
 impl<'a> Repeats<'a> {
-    /// For the arguments of a call, if only a first one of text varies.
+    /// For the arguments of a call, of which the first is a text, if no other varies.
     pub fn among(arguments: &[View<'a>]) -> Option<Self> {
         let (strings, others) = arguments.split_first()?;
-        if !strings.holds_text() || !others.iter().all(|other| other.is_constant()) {
+        if !others.iter().all(|other| other.is_constant()) {
             return None;
         }
         Some(Self { strings: *strings, seen: [(u128::MAX, 0); PLACES], credit: PATIENCE })

@@ -72,8 +72,19 @@ impl View<'_> {
         self.is_constant
     }
 
-    pub(super) fn holds_text(&self) -> bool {
-        self.holds_text
+    /// The same view, if each of its first `rows` rows is in its own place and not NULL.
+    #[inline(always)]
+    pub(super) fn dense(&self, rows: usize) -> Option<Self> {
+        let ffi::duckdb_v2_vector_view { validity, sel, .. } = self.rows;
+        let is_whole = |word: usize| {
+            // SAFETY: Without a selection, the mask has a bit for each row.
+            let nulls = !unsafe { *validity.add(word) };
+            nulls.trailing_zeros() as usize >= (rows - 64 * word).min(64)
+        };
+        let is_dense =
+            sel.is_null() && !self.is_constant && (validity.is_null() || (0..rows.div_ceil(64)).all(is_whole));
+        let rows = ffi::duckdb_v2_vector_view { validity: ptr::null(), sel: ptr::null(), ..self.rows };
+        is_dense.then_some(Self { rows, ..*self })
     }
 
     /// How a text is stored: its length, and its bytes padded with zeros or their address. Those stored alike are equal.
@@ -106,6 +117,8 @@ pub fn place_of(stored: u128, places: usize) -> usize {
 pub trait Argument<'a>: Sized {
     /// What is kept from one row to the next.
     type Memory: Default;
+    /// Whether a result is worth remembering for the rows that have the same text.
+    const IS_TEXT: bool = false;
 
     fn physical() -> Physical;
 
@@ -294,6 +307,7 @@ impl<'a> Argument<'a> for &'a [u8] {
 
 impl<'a> Argument<'a> for &'a str {
     type Memory = ();
+    const IS_TEXT: bool = true;
 
     fn physical() -> Physical {
         Physical::Varchar
@@ -329,6 +343,7 @@ impl<'a> Argument<'a> for Text<'a> {
 
 impl<'a> Argument<'a> for Number {
     type Memory = ();
+    const IS_TEXT: bool = true;
 
     fn physical() -> Physical {
         Physical::Varchar

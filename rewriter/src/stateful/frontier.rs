@@ -4,9 +4,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::State;
 use crate::Value;
 use crate::engine::{Registered, lock};
-use crate::exact::{Declined, Exact, Prepared, float};
+use crate::exact::{Declined, Exact, float};
 
 /// A key's place in the order. The lower, the earlier.
 type Rank = i128;
@@ -72,10 +73,8 @@ pub struct Access {
     better: Vec<Rank>,
 }
 
-impl Prepared<'_> for Access {
-    type Raw = i64;
-
-    fn prepare(number: i64) -> Exact<Self> {
+impl State for Access {
+    fn open(number: i64, _: usize) -> Exact<Self> {
         let frontier = Registered::<Frontier>::find(number).ok_or(Declined)?;
         Ok(Self { worst: frontier.worst(), frontier, better: Vec::new() })
     }

@@ -7,6 +7,12 @@ pub mod numbering;
 pub mod samples;
 
 use crate::engine::Registered;
+use crate::exact::Exact;
+
+/// One thread's access to a registered state, for one chunk.
+pub trait State: Sized {
+    fn open(number: i64, rows: usize) -> Exact<Self>;
+}
 
 /// What a statement keeps registered while it runs.
 #[derive(Default)]

@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use ahash::RandomState;
 
+use super::State;
 use crate::engine::{Registered, Text, lock, place_of};
-use crate::exact::{Declined, Exact, Prepared};
+use crate::exact::{Declined, Exact};
 
 /// Beyond this many strings, each must come [`REPEATS`] times on average.
 const FEW: usize = 4096;
@@ -90,30 +91,28 @@ pub struct Access {
     numbering: Arc<Numbering>,
     /// Taken only when it is dropped.
     cache: Option<Box<Cache>>,
-    rows: usize,
 }
 
-impl Prepared<'_> for Access {
-    type Raw = i64;
-
-    fn prepare(number: i64) -> Exact<Self> {
+impl State for Access {
+    fn open(number: i64, rows: usize) -> Exact<Self> {
         let numbering = Registered::<Numbering>::find(number).ok_or(Declined)?;
         let empty = || {
             Box::new(Cache { recent: [(u128::MAX, 0); RECENT], short: HashMap::default(), long: HashMap::default() })
         };
         let cache = lock(&numbering.spare_caches).pop().unwrap_or_else(empty);
-        Ok(Self { numbering, cache: Some(cache), rows: 0 })
+        numbering.rows.fetch_add(rows, Relaxed);
+        Ok(Self { numbering, cache: Some(cache) })
     }
 }
 
 impl Drop for Access {
     fn drop(&mut self) {
-        self.numbering.rows.fetch_add(self.rows, Relaxed);
         lock(&self.numbering.spare_caches).extend(self.cache.take());
     }
 }
 
 impl Cache {
+    #[cold]
     #[inline(never)]
     fn search(&mut self, numbering: &Numbering, text: &str, packed: Option<u128>) -> Exact<i32> {
         let known = packed.map_or_else(|| self.long.get(text), |packed| self.short.get(&packed)).copied();
@@ -134,7 +133,6 @@ impl Cache {
 
 #[inline(always)]
 pub fn number(access: &mut Access, Text { text, packed }: Text) -> Exact<i32> {
-    access.rows += 1;
     let cache = access.cache.as_mut().ok_or(Declined)?;
     match packed.map(|packed| (packed, cache.recent[place_of(packed, RECENT)])) {
         Some((packed, (recent, number))) if recent == packed => Ok(number),

@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::State;
 use crate::engine::{Registered, lock};
-use crate::exact::{Declined, Exact, Prepared, percentile};
+use crate::exact::{Declined, Exact, percentile};
 
 #[derive(Default)]
 pub struct Samples {
@@ -30,10 +31,8 @@ impl Samples {
 
 pub struct Access(Arc<Samples>);
 
-impl Prepared<'_> for Access {
-    type Raw = i64;
-
-    fn prepare(number: i64) -> Exact<Self> {
+impl State for Access {
+    fn open(number: i64, _: usize) -> Exact<Self> {
         Registered::find(number).map(Self).ok_or(Declined)
     }
 }

@@ -71,8 +71,11 @@ impl Translator<'_> {
         let numbering = self.text_keys[place].1.then(|| &self.states.numberings[place])?;
         let (number, room) = (numbering.number, numbering.room);
         let numbering = self.state(number);
-        let kernel =
-            if room == Room::Byte { kernel!(stateful numbering::byte) } else { kernel!(stateful numbering::number) };
+        let kernel = if room == Room::Byte {
+            kernel!(inlined stateful numbering::byte)
+        } else {
+            kernel!(inlined stateful numbering::number)
+        };
         Some((numbering.clone(), self.invoke(kernel, [numbering, key.clone()])))
     }
 

@@ -81,7 +81,7 @@ impl Translator<'_> {
                 let (key, frontier) = (self.expression(key)?, Registered::new(frontier.clone()));
                 let arguments = [self.state(frontier.number), self.order_key(key, Collation::default())?];
                 self.states.frontier = Some(frontier);
-                Operand::boolean(self.invoke(kernel!(stateful frontier::admits).volatile(), arguments))
+                Operand::boolean(self.invoke(kernel!(inlined stateful frontier::admits).volatile(), arguments))
             }
             Expr::Boolean(value) => Operand::boolean(sql::boolean(*value)),
             Expr::Null(ty) => self.constant(Some(Value::Null), ty)?,
