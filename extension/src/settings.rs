@@ -15,6 +15,9 @@ pub enum Pushdown {
     Never,
 }
 
+/// Any role may set `max_threads`, and must not use up the threads of the whole machine.
+const MOST_THREADS: i32 = 256;
+
 static WAREHOUSE: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 static PUSHDOWN: GucSetting<Pushdown> = GucSetting::<Pushdown>::new(Pushdown::Auto);
 static MEMORY_LIMIT_KB: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
@@ -56,7 +59,7 @@ pub fn define() {
     let about = c"The memory that one backend may use for a query in DuckDB or for an export.";
     integer(c"coldfront.memory_limit", about, &MEMORY_LIMIT_KB, 1024, Userset, GucFlags::UNIT_KB);
     let about = c"The threads that one backend may use; 0 means one per core, up to 8.";
-    integer(c"coldfront.max_threads", about, &MAX_THREADS, 0, Userset, no_unit);
+    GucRegistry::define_int_guc(c"coldfront.max_threads", about, c"", &MAX_THREADS, 0, MOST_THREADS, Userset, no_unit);
     let about = c"The queries that may run in DuckDB at once.";
     integer(c"coldfront.max_engine_sessions", about, &MAX_ENGINE_SESSIONS, 0, Sighup, no_unit);
     let about = c"Whether background workers start what is scheduled.";

@@ -18,6 +18,8 @@ pub(super) struct Alteration {
     table: Oid,
     /// The managed tables whose columns the statement changes, each with whether its views were dropped for that.
     reshaped: Vec<(Oid, bool)>,
+    /// Found beforehand, since they are not recognised while the table has a new owner and they do not.
+    views: Vec<Oid>,
     keeps_files: bool,
     /// The leaves that the statement has rewritten.
     rewritten: RefCell<Vec<Oid>>,
@@ -25,7 +27,8 @@ pub(super) struct Alteration {
 
 impl Alteration {
     pub fn prepare(table: Oid, changes: &[Change]) -> Result<Self> {
-        let mut alteration = Self { table, reshaped: Vec::new(), keeps_files: false, rewritten: RefCell::default() };
+        let mut alteration =
+            Self { table, reshaped: Vec::new(), views: Vec::new(), keeps_files: false, rewritten: RefCell::default() };
         if changes.iter().any(Change::reshapes) {
             for managed in reached_by(table).into_iter().flat_map(adoption::managed_within) {
                 alteration.reshaped.push((managed, clear_the_way(managed, changes)));
@@ -33,7 +36,7 @@ impl Alteration {
         }
         for change in changes {
             match change {
-                Change::Naming if Policy::find(table).is_some() => views::lock(table),
+                Change::Naming if Policy::find(table).is_some() => alteration.views = views::lock(table),
                 // A restored table has been given these again before its dump adds them.
                 Change::AddConstraint(name) if name.starts_with(guards::PREFIX) => {
                     if label::is_restoring_dump() {
@@ -60,6 +63,7 @@ impl Alteration {
     }
 
     pub fn finish(&self, changes: &[Change]) -> Result<()> {
+        self.views.iter().for_each(|&view| views::follow_owner(view, self.table));
         let rewritten = self.rewritten.take();
         if self.keeps_files {
             let cold_leaves = rewritten.iter().filter(|&&leaf| cold::is_cold_oid(leaf));

@@ -1,7 +1,8 @@
 //! The views `<table>_hot` and `<table>_cold`.
 //!
 //! A view is recognised by the alias under which it reads its table. That is part of its definition, so unlike a name
-//! or a dependency it survives both a rename and a dump.
+//! or a dependency it survives both a rename and a dump. Anyone can use that alias, so the view's owner must also have
+//! the privileges of the table's: otherwise we would lend those to a stranger's query.
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::Oid;
@@ -60,9 +61,9 @@ pub fn remove(table: Oid) {
     drop_views(table, false);
 }
 
-/// Keeps readers out of the views until the transaction ends.
-pub(super) fn lock(table: Oid) {
-    existing(table).for_each(|view| lock::lock_relation(view, LockMode::AccessExclusive));
+/// Gives the views, and keeps readers out of them until the transaction ends.
+pub(super) fn lock(table: Oid) -> Vec<Oid> {
+    existing(table).inspect(|&view| lock::lock_relation(view, LockMode::AccessExclusive)).collect()
 }
 
 pub(super) fn refresh_grants(table: Oid) {
@@ -103,7 +104,8 @@ impl Tier {
             SELECT DISTINCT ev_class FROM pg_depend d JOIN pg_rewrite r ON (r.tableoid, r.oid) = (classid, objid)
             WHERE refclassid = 'pg_class'::regclass AND refobjid = $1 AND ev_class <> $1 AND ev_type = '1'
               AND strpos(ev_action::text, ':aliasname ' || $2 || ' ') > 0
-              AND (SELECT relkind FROM pg_class WHERE oid = ev_class) = 'v'
+              AND EXISTS (SELECT FROM pg_class v, pg_class t WHERE v.oid = ev_class AND t.oid = $1
+                          AND v.relkind = 'v' AND pg_has_role(v.relowner, t.relowner, 'USAGE'))
             ORDER BY 1";
         spi::value(query, &[&table, &self.alias()])
     }
@@ -167,13 +169,21 @@ impl Tier {
     }
 }
 
-fn follow_privileges(view: Oid, table: Oid) {
+pub(super) fn follow_owner(view: Oid, table: Oid) {
     let mirror_owner = "
         SELECT format('ALTER VIEW %s OWNER TO %s', $2::regclass, t.relowner::regrole)
         FROM pg_class t, pg_class v WHERE t.oid = $1 AND v.oid = $2 AND t.relowner <> v.relowner";
-    for query in [mirror_owner, MIRROR_GRANTS] {
-        spi::select(query, &[&table, &view], |row| row.get::<String>(0)).iter().for_each(|statement| run(statement));
-    }
+    run_each(mirror_owner, view, table);
+}
+
+fn follow_privileges(view: Oid, table: Oid) {
+    follow_owner(view, table);
+    run_each(MIRROR_GRANTS, view, table);
+}
+
+/// Runs the statements that a query returns.
+fn run_each(query: &str, view: Oid, table: Oid) {
+    spi::select(query, &[&table, &view], |row| row.get::<String>(0)).iter().for_each(|statement| run(statement));
 }
 
 fn column_names(relation: Oid) -> Vec<String> {

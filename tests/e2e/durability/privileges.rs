@@ -36,8 +36,30 @@ fn only_its_owner_manages_a_table() {
         other.fails(&format!("SELECT coldfront.{function}"), "42501");
     }
     other.fails("SECURITY LABEL FOR coldfront ON TABLE parcel IS '{}'", "42501");
+    owner.fails("SET coldfront.max_threads = 257", "22023");
     owner.fails("SET coldfront.warehouse = 'file:///tmp'", "42501");
     owner.run("CALL coldfront.restore_partition('parcel_jan'); CALL coldfront.unregister_tiered_table('parcel')");
+}
+
+#[test]
+fn a_strangers_view_is_not_taken_for_one_of_the_tables_own() {
+    let (db, owner, other) = with_owner();
+    db.run("GRANT CREATE ON SCHEMA public TO other");
+    owner.run("CREATE TABLE logs (id int) USING iceberg; CREATE TABLE wages AS SELECT 1 AS amount");
+    other.run(
+        "CREATE VIEW of_logs AS SELECT amount FROM wages LEFT JOIN logs coldfront_hot ON true;
+         CREATE VIEW of_parcel AS SELECT amount FROM wages LEFT JOIN parcel coldfront_cold ON true",
+    );
+    owner.run("GRANT SELECT ON logs, parcel TO other");
+    other.fails("TABLE of_logs", "42501");
+    owner.tier("parcel");
+    other.fails("TABLE of_parcel", "42501");
+    assert_eq!(other.number("SELECT count(*) FROM parcel_cold"), 3);
+
+    db.run("CREATE ROLE heir; ALTER TABLE parcel OWNER TO heir, ADD fee int");
+    let owners = "SELECT viewname, viewowner FROM pg_views WHERE schemaname = 'public' ORDER BY 1";
+    assert_eq!(db.rows(owners), ["of_logs|other", "of_parcel|other", "parcel_cold|heir", "parcel_hot|heir"]);
+    assert_eq!(db.run("TABLE parcel_cold").columns, db.run("TABLE parcel").columns);
 }
 
 #[test]
