@@ -77,7 +77,8 @@ impl PolicyChanges {
     }
 }
 
-fn validate(policy: &Policy) -> Result<()> {
+/// The checks that do not depend on the partitions.
+pub fn validate(policy: &Policy) -> Result<()> {
     /// Far more than any policy needs, and little enough that subtracting it from now cannot overflow.
     const MAX_MICROSECONDS: i128 = 1000 * 366 * 86_400_000_000;
     for (name, period) in [

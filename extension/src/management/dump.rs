@@ -7,7 +7,7 @@
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{check_manageable, insert, new_directory};
+use super::{changes, check_manageable, insert, new_directory};
 use crate::catalog::policy::Policy;
 use crate::pass::tree::Tree;
 use crate::pg::error::{Error, Result};
@@ -46,6 +46,7 @@ fn restore_policy(table: Oid, label: Option<&str>) -> Result<()> {
     let Label { mut policy, sort_by } = serde_json::from_str(label).map_err(|error| invalid(error.to_string()))?;
     policy.sort_by = sort_by.iter().filter_map(|name| names::column_number(table, name)).collect();
     (policy.table, policy.enabled, policy.changed_at) = (table, false, Timestamp::now());
+    changes::validate(&policy)?;
     let is_partitioned = class::kind(table) == Some(pgrx::pg_sys::RELKIND_PARTITIONED_TABLE);
     if policy.hot_period.is_some() != is_partitioned {
         return Err(invalid("it is that of another kind of table".into()));

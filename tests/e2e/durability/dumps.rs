@@ -119,6 +119,17 @@ fn a_dump_names_no_file_and_an_unregistered_table_has_no_policy() {
 }
 
 #[test]
+fn a_label_cannot_set_what_registration_refuses() {
+    let db = cold_parcel("");
+    let relabel = db.value(
+        "SELECT format('SECURITY LABEL FOR coldfront ON TABLE parcel IS %L',
+                       jsonb_set(label::jsonb, '{policy,future_partitions}', '1001'))
+         FROM pg_seclabel",
+    );
+    db.fails(&relabel, "22023").mentions("future_partitions");
+}
+
+#[test]
 fn a_dumps_guard_does_not_deadlock_with_a_partition_that_is_loading() {
     let db = cold_parcel("");
     let (loader, guard) = (db.connect(), "coldfront_guard_sent CHECK (coldfront.is_storable(sent)) NOT VALID");
