@@ -18,7 +18,9 @@ CREATE MATERIALIZED VIEW coldfront.format AS SELECT 1 AS version;
 CREATE UNIQUE INDEX format_key ON coldfront.format (version);
 COMMENT ON MATERIALIZED VIEW coldfront.format IS 'catalog: the version of its own format';
 
+-- Sessions cache by these numbers, so those of an extension that was dropped must not be given out again.
 CREATE SEQUENCE coldfront.serial_number;
+SELECT setval('coldfront.serial_number', (extract(epoch FROM clock_timestamp()) * 1000000)::bigint);
 COMMENT ON SEQUENCE coldfront.serial_number IS 'catalog: numbers storages, their generations and schema versions';
 
 CREATE MATERIALIZED VIEW coldfront.policy AS SELECT * FROM coldfront.no_rows() AS (

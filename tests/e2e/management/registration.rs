@@ -189,3 +189,15 @@ fn a_database_that_is_not_utf8_is_refused() {
     db.fails("SELECT coldfront.register_tiered_table('parcel')", "0A000").mentions("UTF8");
     db.fails("CREATE TABLE log (line text) USING iceberg", "0A000").mentions("UTF8");
 }
+
+#[test]
+fn a_session_remembers_no_files_of_an_extension_that_was_dropped() {
+    let db = hot_parcel("");
+    for depot in ["first", "second"] {
+        db.run(&format!("UPDATE parcel SET depot = '{depot}'"));
+        db.tier("parcel");
+        assert_eq!(db.rows("SELECT DISTINCT depot FROM parcel"), [depot]);
+        db.run("CALL coldfront.unregister_tiered_table('parcel')");
+        db.run("DROP EXTENSION coldfront; CREATE EXTENSION coldfront");
+    }
+}
