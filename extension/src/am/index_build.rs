@@ -12,6 +12,7 @@ use crate::cold::LeafFiles;
 use crate::pg::error::OrRaise;
 use crate::pg::heap::call_heap;
 use crate::pg::index::{Index, UniqueViolation, raise_unique_violation};
+use crate::pg::process;
 use crate::pg::relation::Relation;
 use crate::pg::snapshot::{ActiveSnapshot, Snapshot};
 use crate::write::index_build::check_file_rows;
@@ -48,7 +49,7 @@ pub unsafe extern "C-unwind" fn build(
             ))
         });
         // BRIN summarises ranges of blocks through here, and a parallel build comes once per process.
-        if blocks != pg_sys::InvalidBlockNumber || pg_sys::ParallelWorkerNumber >= 0 {
+        if blocks != pg_sys::InvalidBlockNumber || process::is_parallel_worker() {
             return delta_rows;
         }
         let latest = (*info).ii_Concurrent.then(ActiveSnapshot::latest);

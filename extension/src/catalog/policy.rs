@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::pg::error::{Error, Result};
-use crate::pg::names;
 use crate::pg::record::{self, Stored, record};
 use crate::pg::value::{Interval, Timestamp, stored_as};
+use crate::pg::{class, names};
 use crate::types::TypeOptions;
 
 record! {
@@ -51,7 +51,7 @@ impl Policy {
 
     /// The policy of the table itself, or of the nearest table that it is a partition of.
     pub fn governing(leaf: Oid) -> Option<Stored<Self>> {
-        std::iter::successors(Some(leaf), |&table| names::partition_parent(table)).find_map(Self::find)
+        std::iter::successors(Some(leaf), |&table| class::partition_parent(table)).find_map(Self::find)
     }
 
     pub fn of_directory(directory: Uuid) -> Option<Stored<Self>> {

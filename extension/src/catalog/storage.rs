@@ -10,6 +10,7 @@ use roaring::RoaringTreemap;
 use uuid::Uuid;
 
 use super::directory;
+use crate::pg::class;
 use crate::pg::error::Result;
 use crate::pg::record::{self, Stored, record};
 use crate::pg::relation::Relation;
@@ -77,7 +78,7 @@ impl Stored<Storage> {
     pub fn save_new_generation(&mut self) {
         self.generation = super::next_serial_number();
         self.save();
-        crate::pg::lock::announce_change(self.leaf);
+        class::announce_change(self.leaf);
     }
 
     /// Notes that the files now hold, or lack, what the transactions before `horizon` did.

@@ -32,7 +32,7 @@ pub use pages::{pages_of, read_page};
 pub use ranking::{Measure, Search};
 
 use crate::catalog::marks::CHUNK_ROWS;
-use crate::pg::names;
+use crate::pg::class;
 use crate::pg::relation::Relation;
 use crate::pg::tid::Tid;
 
@@ -54,7 +54,7 @@ pub fn row_id_of(tid: Tid) -> Option<RowId> {
 }
 
 pub fn access_method() -> Oid {
-    names::access_method(c"iceberg")
+    class::access_method(c"iceberg")
 }
 
 #[inline]
@@ -65,7 +65,7 @@ pub fn is_cold(relation: Relation) -> bool {
 /// Takes no lock.
 pub fn is_cold_oid(relation: Oid) -> bool {
     let method =
-        names::with_class(relation, |class| (class.relkind as u8 == pg_sys::RELKIND_RELATION).then_some(class.relam));
+        class::read(relation, |class| (class.relkind as u8 == pg_sys::RELKIND_RELATION).then_some(class.relam));
     method.flatten().is_some_and(|method| method != pg_sys::HEAP_TABLE_AM_OID && method == access_method())
 }
 

@@ -12,7 +12,7 @@ use crate::cold;
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::relation::{LockMode, Relation};
 use crate::pg::statement::Change;
-use crate::pg::{class, label, lock, names, spi, transaction};
+use crate::pg::{class, label, lock, names, process, spi, transaction};
 
 pub(super) struct Alteration {
     table: Oid,
@@ -114,7 +114,7 @@ fn lock_all_at_once(table: Oid) -> Result<()> {
         };
         match transaction::attempt(lock_each) {
             Err(error) if error.state() == SqlState::ERRCODE_LOCK_NOT_AVAILABLE => {
-                lock::sleep(Duration::from_millis(100))
+                process::sleep(Duration::from_millis(100))
             }
             outcome => return outcome,
         }
@@ -156,7 +156,7 @@ fn prepare_attaching(parent: Oid, partition: Oid) -> Result<()> {
     let is_managed = Policy::governing(parent).is_some();
     // Anything else PostgreSQL refuses, in its own words.
     if parent == partition
-        || names::partition_parent(partition).is_some()
+        || class::partition_parent(partition).is_some()
         || !is_managed && guards::of(parent).is_empty()
     {
         return Ok(());

@@ -161,7 +161,7 @@ fn rename(table: Oid, guard: &Guard, column: &str) {
         return;
     }
     // PostgreSQL renames no constraint of a typed table.
-    if names::with_class(table, |class| class.reloftype) == Some(Oid::INVALID) {
+    if class::read(table, |class| class.reloftype) == Some(Oid::INVALID) {
         run(&format!(
             "ALTER TABLE {} RENAME CONSTRAINT {} TO {}",
             qualified(table),

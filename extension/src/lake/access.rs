@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::catalog::directory::Directory;
 use crate::pg::error::{Error, Result, SqlState};
-use crate::pg::{heap, record, roles, transaction};
+use crate::pg::{record, roles, temporary, transaction};
 use crate::stores::ownership::OWNER_OBJECT;
 use crate::{settings, stores};
 
@@ -57,12 +57,8 @@ impl Access {
     pub fn find(&mut self, url: &FileUrl) -> Result<Vec<Object>> {
         let store = url.directory().map(stores::open).transpose()?;
         let web_hosts = if store.is_some() || roles::is_superuser(self.role) { WebHosts::Any } else { public_hosts()? };
-        let reach = Reach {
-            store,
-            web_hosts,
-            timeout: settings::store_timeout(),
-            spool_directory: heap::temporary_directory()?,
-        };
+        let reach =
+            Reach { store, web_hosts, timeout: settings::store_timeout(), spool_directory: temporary::directory()? };
         if url.directory().is_none() || roles::is_superuser(self.role) {
             return Ok(url.find(&reach)?);
         } else if self.is_managed(&url.to_string())? {

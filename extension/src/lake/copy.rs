@@ -15,7 +15,7 @@ use crate::pg::copy::{Copy, Feed, Import, RowFeed};
 use crate::pg::definition::Setting;
 use crate::pg::error::{Error, Result};
 use crate::pg::slot::Values;
-use crate::pg::{client_copy, heap, record};
+use crate::pg::{client_copy, record, temporary};
 
 const OWN_FORMATS: &[&str] = &["parquet", "json", "orc", "avro", "iceberg"];
 
@@ -39,7 +39,7 @@ fn url_of(copy: &Copy) -> Option<String> {
 }
 
 fn temporary_file() -> Result<std::fs::File> {
-    Ok(tempfile::tempfile_in(heap::temporary_directory()?)?)
+    Ok(tempfile::tempfile_in(temporary::directory()?)?)
 }
 
 /// `psql` reads text line by line, up to a `\.` in a script, and anything else as it is.

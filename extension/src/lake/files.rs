@@ -7,7 +7,7 @@ use coldfront_archiver::{Object, ReadCounters};
 
 use super::access::Access;
 use crate::pg::error::{Error, Result};
-use crate::pg::roles;
+use crate::pg::process;
 
 pub struct Files {
     pub urls: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Inferred {
 
 /// Files are UTF-8, and their text is passed on as it is.
 pub fn check_encoding() -> Result<()> {
-    if roles::database_is_utf8() {
+    if process::database_is_utf8() {
         Ok(())
     } else {
         Err(Error::unsupported("importing and exporting files needs a database whose encoding is UTF8"))

@@ -190,7 +190,7 @@ fn create_file_list_pipeline(
             owner: transaction::current_user(),
             file_pattern: required("file_pattern", file_pattern)?,
             command: required("command", command)?,
-            search_path: roles::search_path(),
+            search_path: process::search_path(),
             max_batch_size: required("batched", batched)?.then(|| max_batch_size.unwrap_or(i32::MAX)),
             max_batches_per_run,
             schedule,

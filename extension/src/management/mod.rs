@@ -26,12 +26,12 @@ use crate::pass::{self, check_archivable};
 use crate::pg::error::{Error, Result, SqlState};
 use crate::pg::lock::lock_relation;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
-use crate::pg::{compat, label, names, record, roles, transaction};
+use crate::pg::{class, compat, label, names, process, record, transaction};
 use crate::{ddl, worker};
 
 /// Refuses anyone but the table's owner. Ask before locking, or anyone could block any table.
 pub fn check_owner(table: Oid) -> Result<()> {
-    if names::with_class(table, |_| ()).is_none() {
+    if !class::exists(table) {
         return Err(Error::new(
             SqlState::ERRCODE_UNDEFINED_TABLE,
             format!("relation with OID {} does not exist", table.to_u32()),
@@ -206,7 +206,7 @@ fn check_manageable(table: Relation, tree: &Tree, is_tiered: bool) -> Result<()>
     if table.class(|class| class.relpersistence as u8) == pg_sys::RELPERSISTENCE_TEMP {
         return Err(Error::unsupported(format!("temporary table \"{name}\" cannot be archived")));
     }
-    if !roles::database_is_utf8() {
+    if !process::database_is_utf8() {
         return Err(Error::unsupported(format!("table \"{name}\" is in a database whose encoding is not UTF8"))
             .detail("Iceberg's strings are UTF-8.")
             .hint("Dump the database and restore it into one with ENCODING 'UTF8'."));

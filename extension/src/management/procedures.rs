@@ -13,7 +13,7 @@ use crate::pass::{Pass, Trigger, is_cancellation, sweep_abandoned};
 use crate::pg::error::{Error, OrRaise, Result, SqlState};
 use crate::pg::transaction::Transactions;
 use crate::pg::value::Timestamp;
-use crate::pg::{names, record};
+use crate::pg::{class, names, record};
 
 fn procedure(call: FunctionCallInfo, name: &CStr, body: impl FnOnce(&Transactions) -> Result<()>) {
     // SAFETY: each procedure below passes its own call information.
@@ -53,7 +53,7 @@ pub fn owned_table(table: Option<Oid>) -> Result<Oid> {
 fn owned_leaf(leaf: Option<Oid>) -> Result<(Oid, Oid)> {
     let leaf = required("the partition", leaf)?;
     check_owner(leaf)?;
-    if names::with_class(leaf, |class| class.relkind as u8) != Some(pgrx::pg_sys::RELKIND_RELATION) {
+    if class::kind(leaf) != Some(pgrx::pg_sys::RELKIND_RELATION) {
         return Err(Error::new(
             SqlState::ERRCODE_WRONG_OBJECT_TYPE,
             format!("\"{}\" is not a leaf partition", names::relation(leaf)),

@@ -25,7 +25,7 @@ use crate::pg::page::{Page, TupleState};
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::rewrite::NewHeap;
 use crate::pg::snapshot::{ActiveSnapshot, FullXid};
-use crate::pg::{heap, lock, record};
+use crate::pg::{heap, process, record};
 use crate::write::export::{Destination, rows_per_page};
 use crate::write::index_build::refuse_unsupported;
 
@@ -56,7 +56,7 @@ impl Start {
         let deadline = *self.deadline.get_or_init(|| Instant::now() + Duration::from_secs(1));
         let is_reached = || FullXid::of_recent(heap::horizon(leaf)) >= self.first_unseen;
         while !is_reached() && Instant::now() < deadline && !locks::should_stop() {
-            lock::sleep(Duration::from_millis(5));
+            process::sleep(Duration::from_millis(5));
         }
         is_reached()
     }

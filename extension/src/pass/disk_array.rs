@@ -1,10 +1,9 @@
 //! An array in a temporary file, for bookkeeping that grows with a partition.
 
+use crate::pg::temporary;
 use std::fs::File;
 use std::io::Result;
 use std::os::unix::fs::FileExt;
-
-use crate::pg::heap::temporary_directory;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -30,7 +29,7 @@ impl<const N: usize> DiskArray<N> {
         if index - self.start >= (BUFFER_BYTES / N) as u64 {
             let file = match &self.file {
                 Some(file) => file,
-                None => self.file.insert(tempfile::tempfile_in(temporary_directory()?)?),
+                None => self.file.insert(tempfile::tempfile_in(temporary::directory()?)?),
             };
             file.write_all_at(self.buffer.as_flattened(), self.start * N as u64)?;
             if index > self.start + self.buffer.len() as u64 {

@@ -11,7 +11,7 @@ use crate::pg::lock::Lockable;
 use crate::pg::record::{self, Stored};
 use crate::pg::relation::LockMode;
 use crate::pg::snapshot::ActiveSnapshot;
-use crate::pg::{names, spi};
+use crate::pg::{class, spi};
 
 const RUNS_KEPT: usize = 100;
 
@@ -41,7 +41,7 @@ pub fn tidy() {
             .collect();
     storages.into_iter().filter(|storage| !cold.contains(&(storage.leaf, storage.filenode))).for_each(Stored::discard);
     let is_gone = |oid: Oid| spi::value::<Oid>("SELECT oid FROM pg_class WHERE oid = $1", &[&oid]).is_none();
-    let is_gone = |oid| names::with_class(oid, |_| ()).is_none() && is_gone(oid);
+    let is_gone = |oid| !class::exists(oid) && is_gone(oid);
     policies.iter().filter(|policy| is_gone(policy.table)).for_each(|policy| management::forget(policy.table));
     record::find::<RestoredLeaf>(&[]).into_iter().filter(|it| is_gone(it.leaf)).for_each(|it| _ = it.delete());
 }

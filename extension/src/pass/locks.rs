@@ -12,6 +12,7 @@ use crate::pg::error::{Error, Result, SqlState, check_for_interrupts};
 use crate::pg::lock::{self, Lockable};
 use crate::pg::lock_watch::LockWatch;
 use crate::pg::names::{self, c_text};
+use crate::pg::process;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
 use crate::pg::transaction::{self, LocalSettings};
 use crate::settings;
@@ -68,7 +69,7 @@ pub fn patiently<T>(table: Oid, patience: Duration, mut step: impl FnMut() -> Re
 fn rest(duration: Duration) -> Result<()> {
     let end = Instant::now() + duration;
     while Instant::now() < end {
-        lock::sleep(NAP);
+        process::sleep(NAP);
         check()?;
     }
     Ok(())
@@ -145,7 +146,7 @@ pub fn should_stop() -> bool {
         if is_database_wanted() { Some(busy) } else { lock::awaited_relation(&read, LockMode::AccessExclusive) }
     };
     let wanted = || READING.try_with(wanted_of).ok().flatten();
-    lock::stop_requested()
+    process::stop_requested()
         || super::progress::is_disabled()
         || !std::thread::panicking() && wanted().inspect(|&oid| GAVE_WAY_ON.set(Some(oid))).is_some()
 }

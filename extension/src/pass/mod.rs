@@ -40,7 +40,7 @@ use crate::pg::memory::ReusedMemory;
 use crate::pg::relation::{LockMode, Relation};
 use crate::pg::transaction::{self, Transactions};
 use crate::pg::value::Timestamp;
-use crate::pg::{names, record};
+use crate::pg::{class, names, record};
 use crate::stores::ownership;
 use crate::{cold, management, settings};
 use cutover::Start;
@@ -380,8 +380,5 @@ pub fn is_cancellation(error: &Error) -> bool {
 
 /// A table that is gone leaves `work` nothing to do, as whoever it runs.
 fn as_owner_of<T>(table: Oid, work: impl FnOnce() -> T) -> T {
-    transaction::as_owner(
-        names::with_class(table, |class| class.relowner).unwrap_or_else(transaction::current_user),
-        work,
-    )
+    transaction::as_owner(class::read(table, |class| class.relowner).unwrap_or_else(transaction::current_user), work)
 }

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, AtomicU64, 
 
 use pgrx::pg_sys::Oid;
 
+use crate::pg::process;
 use crate::pg::shared::shared;
 use crate::pg::value::Timestamp;
-use crate::pg::{lock, process};
 
 #[derive(Clone, Copy)]
 pub enum Phase {
@@ -73,7 +73,7 @@ impl Report {
             slot.is_disabled.store(false, SeqCst);
             slot.started_at.store(Timestamp::now().0, SeqCst);
             slot.table.store(table.to_u32(), SeqCst);
-            slot.database.store(lock::current_database().to_u32(), SeqCst);
+            slot.database.store(process::current_database().to_u32(), SeqCst);
         }
         Self(())
     }
@@ -138,7 +138,7 @@ pub fn is_disabled() -> bool {
 }
 
 fn slots_of_database() -> impl Iterator<Item = &'static Slot> {
-    shared().passes.iter().filter(|slot| slot.database.load(SeqCst) == lock::current_database().to_u32())
+    shared().passes.iter().filter(|slot| slot.database.load(SeqCst) == process::current_database().to_u32())
 }
 
 pub struct Progress {

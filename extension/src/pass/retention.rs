@@ -13,7 +13,7 @@ use crate::pg::error::{Error, Result};
 use crate::pg::names::{self, qualified};
 use crate::pg::relation::LockMode;
 use crate::pg::value::Timestamp;
-use crate::pg::{lock, record, spi, transaction};
+use crate::pg::{class, lock, record, spi, transaction};
 
 /// PostgreSQL's own conditions, and one of ours: if something would stop the DROP, the rows must not vanish first.
 const MAY_DETACH_CONCURRENTLY: &str = "
@@ -41,7 +41,7 @@ pub fn expired(tree: &Tree, policy: &Policy) -> Vec<Expired> {
     let mut expired: Vec<Expired> = Vec::new();
     for span in spans.filter(|span| span.end <= cutoff && !span.is_outside) {
         let mut ancestors =
-            std::iter::successors(names::partition_parent(span.oid), |&table| names::partition_parent(table));
+            std::iter::successors(class::partition_parent(span.oid), |&table| class::partition_parent(table));
         if !ancestors.any(|ancestor| expired.iter().any(|whole| whole.partition == ancestor)) {
             expired.push(Expired { partition: span.oid, end: span.end });
         }
@@ -71,7 +71,7 @@ pub fn refuse_to_drop_rows(tree: &Tree, policy: &Policy, previous: Option<&Polic
 
 /// Drops the partition, and returns true; or only hides it, for [`finish_drop`] in a later transaction.
 pub fn begin_drop(policy: &Policy, expired: &Expired) -> Result<bool> {
-    let (partition, Some(parent)) = (expired.partition, names::partition_parent(expired.partition)) else {
+    let (partition, Some(parent)) = (expired.partition, class::partition_parent(expired.partition)) else {
         return Ok(false);
     };
     // These keep the policy and the bounds as they are, and both may have changed since the partition was chosen.
@@ -81,7 +81,7 @@ pub fn begin_drop(policy: &Policy, expired: &Expired) -> Result<bool> {
     let still_expired =
         |policy: &Policy| self::expired(&Tree::of(policy.table), policy).iter().any(|it| it.partition == partition);
     let is_unchanged =
-        |now: &Policy| now.enabled == policy.enabled && names::partition_parent(partition) == Some(parent);
+        |now: &Policy| now.enabled == policy.enabled && class::partition_parent(partition) == Some(parent);
     if !Policy::find(policy.table).is_some_and(|now| is_unchanged(&now) && still_expired(&now)) {
         return Ok(false);
     }
@@ -92,7 +92,7 @@ pub fn begin_drop(policy: &Policy, expired: &Expired) -> Result<bool> {
     transaction::as_superuser(|| {
         spi::execute("UPDATE pg_inherits SET inhdetachpending = true WHERE inhrelid = $1", &[&partition])
     });
-    [parent, partition].into_iter().for_each(lock::announce_change);
+    [parent, partition].into_iter().for_each(class::announce_change);
     record::insert(&ExpiringPartition { table: policy.table, partition });
     Ok(false)
 }

@@ -141,3 +141,9 @@ impl<T> OrRaise<T> for Result<T> {
 pub fn check_for_interrupts() {
     pg_sys::check_for_interrupts!();
 }
+
+/// Keeps the text of the running statement from being logged beside an error.
+pub fn hide_statement_from_log() {
+    // SAFETY: null is how PostgreSQL itself marks that no statement is running.
+    unsafe { pg_sys::debug_query_string = std::ptr::null() };
+}

@@ -15,6 +15,7 @@ pub mod list;
 pub mod memory;
 pub mod process;
 pub mod shared;
+pub mod temporary;
 
 pub use catalogs::*;
 pub use commands::*;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use pgrx::pg_sys::{self, Oid};
 
 use super::compat::pqsignal;
-use super::names::c_text;
+use super::names::{c_text, owned_text};
 use super::relation::{LockMode, OpenRelation};
 
 /// Whether the postmaster is loading `shared_preload_libraries`.
@@ -93,7 +93,7 @@ pub fn host_name() -> String {
     // SAFETY: the buffer's last byte stays NUL.
     unsafe {
         libc::gethostname(name.as_mut_ptr(), name.len() - 1);
-        super::names::owned_text(name.as_ptr()).unwrap_or_default()
+        owned_text(name.as_ptr()).unwrap_or_default()
     }
 }
 
@@ -116,4 +116,59 @@ pub fn before_exit(callback: fn()) {
     }
     // SAFETY: only registers it.
     unsafe { pg_sys::before_shmem_exit(Some(call), (callback as usize).into()) };
+}
+
+pub fn current_database() -> Oid {
+    // SAFETY: fixed once the backend has connected.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+/// Sleeps, but wakes for a cancel, a shutdown or a set latch.
+pub fn sleep(duration: std::time::Duration) {
+    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    // SAFETY: our own latch.
+    unsafe {
+        pg_sys::WaitLatch(pg_sys::MyLatch, events as i32, duration.as_millis() as i64, pg_sys::PG_WAIT_EXTENSION);
+        pg_sys::ResetLatch(pg_sys::MyLatch);
+    }
+    super::error::check_for_interrupts();
+}
+
+/// Whether the backend was asked to cancel or to exit. Any thread may ask.
+pub fn stop_requested() -> bool {
+    // SAFETY: flags that signal handlers set; a stale value only delays the stop.
+    unsafe {
+        (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
+            || (&raw const pg_sys::ProcDiePending).read_volatile() != 0
+    }
+}
+
+pub fn search_path() -> String {
+    // SAFETY: the setting exists, and has a string for its value.
+    unsafe { owned_text(pg_sys::GetConfigOption(c"search_path".as_ptr(), false, false)) }.unwrap_or_default()
+}
+
+pub fn database_is_utf8() -> bool {
+    // SAFETY: fixed once the backend has connected.
+    unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
+}
+
+/// Has `close` run once the process has left shared memory. If that returns false, threads are still at work in DuckDB,
+/// and the process ends without running the library's destructors under them.
+pub fn at_process_exit(close: fn() -> bool) {
+    unsafe extern "C-unwind" fn call(code: c_int, close: pg_sys::Datum) {
+        // SAFETY: the argument is the function that was passed below, and all that is shared has been let go of.
+        unsafe {
+            if !std::mem::transmute::<usize, fn() -> bool>(close.value())() {
+                libc::_exit(code);
+            }
+        }
+    }
+    // SAFETY: only registers it.
+    unsafe { pg_sys::on_proc_exit(Some(call), (close as usize).into()) };
+}
+
+pub fn is_parallel_worker() -> bool {
+    // SAFETY: fixed once the process has started.
+    unsafe { pg_sys::ParallelWorkerNumber >= 0 }
 }

@@ -6,10 +6,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use crate::pg::engine_node::{for_each_image, temporary_space};
 use crate::pg::error::{Result, check_for_interrupts};
-use crate::pg::heap::temporary_directory;
-use crate::pg::slot::Slot;
+use crate::pg::slot::{self, Slot};
+use crate::pg::temporary;
 use crate::settings;
 
 type Digest = [u8; 16];
@@ -31,7 +30,7 @@ pub struct Returned {
 
 fn digest(row: Slot, image: &mut Vec<u8>) -> Digest {
     image.clear();
-    for_each_image(row, |value| {
+    slot::for_each_image(row, |value| {
         image.extend(value.map_or(u32::MAX, |bytes| bytes.len() as u32).to_le_bytes());
         image.extend(value.unwrap_or_default());
     });
@@ -40,12 +39,12 @@ fn digest(row: Slot, image: &mut Vec<u8>) -> Digest {
 
 /// Fails if a temporary file may not have this size.
 fn allow(bytes: u64) -> io::Result<()> {
-    let is_allowed = temporary_space().1.is_none_or(|limit| bytes <= limit);
+    let is_allowed = temporary::limit().is_none_or(|limit| bytes <= limit);
     is_allowed.then_some(()).ok_or_else(|| io::ErrorKind::QuotaExceeded.into())
 }
 
 fn temporary_file() -> io::Result<File> {
-    tempfile::tempfile_in(temporary_directory()?)
+    tempfile::tempfile_in(temporary::directory()?)
 }
 
 impl Returned {

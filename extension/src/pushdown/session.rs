@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use coldfront_rewriter::engine::{self, Engine, Limits};
 
-use crate::pg::engine_node::{at_process_exit, temporary_space};
 use crate::pg::error::Result;
 use crate::pg::shared::shared;
+use crate::pg::{process, temporary};
 use crate::settings;
 
 thread_local! {
@@ -48,7 +48,7 @@ impl Drop for Admission {
 ///
 /// A change of settings makes a new one, because an open cursor may be keeping the threads of the old one busy.
 pub fn engine() -> Result<Engine> {
-    let (directory, spill_bytes) = temporary_space();
+    let (directory, spill_bytes) = (temporary::directory()?, temporary::limit());
     let limits = |number: u64| Limits {
         memory_bytes: settings::memory_limit() as u64,
         threads: settings::max_threads(),
@@ -60,9 +60,8 @@ pub fn engine() -> Result<Engine> {
         if let Some(engine) = engine.as_ref().filter(|engine| *engine.limits() == limits(ENGINES_MADE.get())) {
             return Ok(engine.clone());
         }
-        std::fs::create_dir_all(&directory)?;
         if ENGINES_MADE.get() == 0 {
-            at_process_exit(close);
+            process::at_process_exit(close);
         }
         ENGINES_MADE.set(ENGINES_MADE.get() + 1);
         Ok(engine.insert(Engine::new(limits(ENGINES_MADE.get()))).clone())

@@ -5,8 +5,7 @@ use pgrx::iter::TableIterator;
 use pgrx::{name, pg_extern};
 
 use crate::management::required;
-use crate::pg::error::{Error, OrRaise, Result, SqlState};
-use crate::pg::user_mapping;
+use crate::pg::error::{self, Error, OrRaise, Result, SqlState};
 use crate::stores::vault::Vault;
 
 const CATALOGS: Vault<Catalog> = Vault::new(c"catalogs");
@@ -40,7 +39,7 @@ fn set_rest_catalog(
     region: Option<String>,
     signing_name: Option<String>,
 ) {
-    user_mapping::hide_statement_from_log();
+    error::hide_statement_from_log();
     let set = || {
         let is_oauth = client_id.is_some() || client_secret.is_some() || oauth_uri.is_some();
         let is_sigv4 = key_id.or(secret).or(session_token).is_some();

@@ -1,14 +1,14 @@
 //! What reading a cold leaf costs, in the planner's units.
 
 use coldfront_archiver::{Comparison, KeyTable, PAGE_ROWS};
-use pgrx::pg_sys::{self, PlannerInfo, RelOptInfo, RestrictInfo};
 
 use super::pruning::{Analyzer, Pruning};
 use crate::cold::{self, Outline};
 use crate::pg::error::OrRaise;
-use crate::pg::expression::{Expression, columns_read};
+use crate::pg::path::unit_costs;
 use crate::pg::relation::Relation;
-use crate::pg::{list, statistics};
+use crate::pg::scans::{Clause, PlannedScan};
+use crate::pg::statistics;
 
 /// Of decompressing one value, in units of `cpu_operator_cost`.
 const DECODING_COST: f64 = 0.8;
@@ -40,142 +40,85 @@ pub(super) fn is_clustered(leaf: Relation, column: i16) -> bool {
 }
 
 /// Of decoding what the query needs of so many rows.
-pub(super) fn decoding(scanned: &RelOptInfo, rows: f64) -> f64 {
-    // SAFETY: a relation has a target, and only this thread uses the setting.
-    let (columns, unit) =
-        unsafe { (list::pointers::<()>((*scanned.reltarget).exprs).len() + 1, pg_sys::cpu_operator_cost) };
-    rows.min(scanned.tuples) * columns as f64 * DECODING_COST * unit
+fn decoding(scan: PlannedScan, rows: f64) -> f64 {
+    rows.min(scan.rel.stored_rows()) * (scan.target_length() + 1) as f64 * DECODING_COST * unit_costs().1
 }
 
 /// Of one page, spread over the table's leaves: a clustered column has a value, or its first rows, in only one of them.
-///
-/// # Safety
-/// `scanned` is being planned.
-pub(super) unsafe fn one_page_of_table(root: *mut PlannerInfo, scanned: &RelOptInfo) -> f64 {
-    // SAFETY: a partition's parent is a base relation.
-    let parent = unsafe {
-        let link = (!(*root).append_rel_array.is_null()).then(|| *(*root).append_rel_array.add(scanned.relid as usize));
-        link.and_then(|link| link.as_ref()).map(|link| &**(*root).simple_rel_array.add(link.parent_relid as usize))
-    };
-    // SAFETY: the set is valid.
-    let leaves = parent.map_or(1, |parent| unsafe { pg_sys::bms_num_members(parent.live_parts) });
-    decoding(scanned, PAGE) / f64::from(leaves.max(1))
+pub(super) fn one_page_of_table(scan: PlannedScan) -> f64 {
+    decoding(scan, PAGE) / f64::from(scan.partitions_alike())
 }
 
 /// The conditions that statistics can answer.
 #[derive(Default)]
 struct Conditions {
-    clustered: Vec<*mut RestrictInfo>,
-    scattered: Vec<*mut RestrictInfo>,
+    clustered: Vec<Clause>,
+    scattered: Vec<Clause>,
+    /// Whether there is also one that they cannot.
+    has_others: bool,
     /// How often the scan runs with another value for an equality, if it does.
     keyed_runs: Option<f64>,
 }
 
-/// # Safety
-/// `relation` is being planned as a scan of `leaf`, and `parameters` is null or one of its own.
-pub(super) unsafe fn estimate(
-    root: *mut PlannerInfo,
-    relation: *mut RelOptInfo,
-    leaf: Relation,
-    parameters: *mut pg_sys::ParamPathInfo,
-) -> Estimate {
-    // SAFETY: as the caller promised.
-    unsafe {
-        let (scanned, parameters, unit) = (&*relation, parameters.as_ref(), pg_sys::cpu_operator_cost);
-        let rows = parameters.map_or(scanned.rows, |it| it.ppi_rows);
-        let joining = parameters.map_or(std::ptr::null_mut(), |it| it.ppi_clauses);
-        let (mut conditions, mut all_prune) = (Conditions::default(), true);
-        let mut analyzer = Analyzer::new(leaf.columns(), scanned.relid as i32, drop);
-        let own = list::pointers::<RestrictInfo>(scanned.baserestrictinfo).map(|clause| (clause, None));
-        let clauses = own.chain(list::pointers(joining).map(|clause| (clause, parameters)));
+impl Conditions {
+    fn of(scan: PlannedScan, leaf: Relation) -> Self {
+        let (mut found, mut analyzer) = (Self::default(), Analyzer::new(leaf.columns(), scan.rel.number(), drop));
+        let clauses = scan.own_clauses().map(|it| (it, false)).chain(scan.join_clauses().map(|it| (it, true)));
         // Of a single page nothing can be skipped, and a table may have thousands of such leaves.
-        for (clause, outer) in clauses.filter(|_| scanned.tuples > PAGE) {
-            let Some(pruning) = analyzer.one(Expression::from_raw((*clause).clause)).or_raise() else {
-                all_prune = false;
+        for (clause, is_join) in clauses.filter(|_| scan.rel.stored_rows() > PAGE) {
+            let Some(pruning) = analyzer.one(clause.expression()).or_raise() else {
+                found.has_others = true;
                 continue;
             };
             if matches!(pruning, Pruning::Compare(_, Comparison::Eq, ..)) {
-                let runs = outer.map(|it| outer_rows(root, it.ppi_req_outer)).or_else(|| subquery_runs(root, clause));
-                conditions.keyed_runs = runs.or(conditions.keyed_runs);
+                let runs =
+                    if is_join { Some(loops(scan)) } else { scan.is_correlated(clause).then_some(SUBQUERY_RUNS) };
+                found.keyed_runs = runs.or(found.keyed_runs);
             }
             let is_clustered = pruning.column().is_some_and(|column| is_clustered(leaf, column));
-            if is_clustered { &mut conditions.clustered } else { &mut conditions.scattered }.push(clause);
+            if is_clustered { &mut found.clustered } else { &mut found.scattered }.push(clause);
         }
-        let Conditions { clustered, scattered, keyed_runs } = conditions;
-        let passing = |clauses: &[*mut RestrictInfo]| {
-            let (clauses, join) = (list::of_pointers(clauses.iter().copied()), pg_sys::JoinType::JOIN_INNER);
-            pg_sys::clauselist_selectivity(root, clauses, scanned.relid as i32, join, std::ptr::null_mut())
-        };
-        let spanned = match (clustered.is_empty(), all_prune && scattered.is_empty()) {
-            (true, _) => scanned.tuples,
-            (false, true) => rows,
-            (false, false) => scanned.tuples * passing(&clustered),
-        };
-        let candidates = if all_prune { rows } else { (spanned * passing(&scattered)).max(1.0) };
-
-        let tested = if scattered.is_empty() { 0.0 } else { spanned.min(candidates * ROW_GROUP) };
-        // At worst each candidate is on a page of its own.
-        let mut reading = tested * DECODING_COST * unit + decoding(scanned, spanned.min(candidates * PAGE));
-        if !clustered.is_empty() {
-            reading += one_page_of_table(root, scanned);
-        }
-        let target = &*scanned.reltarget;
-        let table_bytes = scanned.tuples * (2 * target.width as usize + KeyTable::OVERHEAD_PER_ROW) as f64;
-        if let Some(runs) = keyed_runs.filter(|_| table_bytes < cold::memory_for_key_tables() as f64) {
-            // The lookups before the table is built cost as much again.
-            let building = decoding(scanned, scanned.tuples) + scanned.tuples * INDEXING_COST * unit;
-            reading = reading.min(2.0 * building / runs + decoding(scanned, candidates));
-        }
-
-        let mut joins = pg_sys::QualCost::default();
-        if !joining.is_null() {
-            pg_sys::cost_qual_eval(&mut joins, joining, root);
-        }
-        let per_candidate = pg_sys::cpu_tuple_cost
-            + long_bytes(scanned, leaf) * BYTE_COST * unit
-            + scanned.baserestrictcost.per_tuple
-            + joins.per_tuple;
-        let startup = OPENING_COST * unit + scanned.baserestrictcost.startup + joins.startup + target.cost.startup;
-        Estimate { rows, startup, run: reading + candidates * per_candidate + rows * target.cost.per_tuple }
+        found
     }
 }
 
-/// The stored bytes of the long values that a query reads in each row.
-///
-/// # Safety
-/// `scanned` is being planned as a scan of `leaf`.
-unsafe fn long_bytes(scanned: &RelOptInfo, leaf: Relation) -> f64 {
-    let Some(long @ [Some(_), ..]) = Outline::of(leaf).map(|files| files.long_columns) else { return 0.0 };
-    // SAFETY: these are lists of expressions.
-    let read = unsafe {
-        let conditions = pg_sys::extract_actual_clauses(scanned.baserestrictinfo, false);
-        columns_read(pg_sys::list_concat(conditions, (*scanned.reltarget).exprs), scanned.relid)
+pub(super) fn estimate(scan: PlannedScan, leaf: Relation) -> Estimate {
+    let (rows, stored, target, (per_row, unit)) = (scan.rows(), scan.rel.stored_rows(), scan.target(), unit_costs());
+    let Conditions { clustered, scattered, has_others, keyed_runs } = Conditions::of(scan, leaf);
+    let spanned = match (clustered.is_empty(), !has_others && scattered.is_empty()) {
+        (true, _) => stored,
+        (false, true) => rows,
+        (false, false) => stored * scan.share_passing(&clustered),
     };
+    let candidates = if has_others { (spanned * scan.share_passing(&scattered)).max(1.0) } else { rows };
+
+    let tested = if scattered.is_empty() { 0.0 } else { spanned.min(candidates * ROW_GROUP) };
+    // At worst each candidate is on a page of its own.
+    let mut reading = tested * DECODING_COST * unit + decoding(scan, spanned.min(candidates * PAGE));
+    if !clustered.is_empty() {
+        reading += one_page_of_table(scan);
+    }
+    let table_bytes = stored * (2 * target.width as usize + KeyTable::OVERHEAD_PER_ROW) as f64;
+    if let Some(runs) = keyed_runs.filter(|_| table_bytes < cold::memory_for_key_tables() as f64) {
+        // The lookups before the table is built cost as much again.
+        let building = decoding(scan, stored) + stored * INDEXING_COST * unit;
+        reading = reading.min(2.0 * building / runs + decoding(scan, candidates));
+    }
+
+    let (own, joins) = scan.clause_costs();
+    let per_candidate = per_row + long_bytes(scan, leaf) * BYTE_COST * unit + own.per_tuple + joins.per_tuple;
+    let startup = OPENING_COST * unit + own.startup + joins.startup + target.cost.startup;
+    Estimate { rows, startup, run: reading + candidates * per_candidate + rows * target.cost.per_tuple }
+}
+
+/// The stored bytes of the long values that a query reads in each row.
+fn long_bytes(scan: PlannedScan, leaf: Relation) -> f64 {
+    let Some(long @ [Some(_), ..]) = Outline::of(leaf).map(|files| files.long_columns) else { return 0.0 };
+    let read = scan.columns_read();
     long.into_iter().flatten().filter(|(number, _)| read.contains(number)).map(|(_, bytes)| bytes).sum()
 }
 
 /// As for an index, the planner's best guess at how often a nested loop runs is the smallest of its outer tables.
-///
-/// # Safety
-/// The relations are of this query, and their sizes are estimated.
-unsafe fn outer_rows(root: *mut PlannerInfo, outer: pg_sys::Relids) -> f64 {
-    // SAFETY: the array has an entry, which may be null, for each number below its size.
-    unsafe {
-        let numbers = list::members(outer).into_iter().filter(|&number| number < (*root).simple_rel_array_size);
-        let tables = numbers.filter_map(|number| (*(*root).simple_rel_array.add(number as usize)).as_ref());
-        tables.map(|table| table.rows).reduce(f64::min).unwrap_or(1.0).max(1.0)
-    }
-}
-
-/// `None` unless the condition has a value from the current row of an outer query.
-///
-/// # Safety
-/// `clause` is a condition of this query.
-unsafe fn subquery_runs(root: *mut PlannerInfo, clause: *mut RestrictInfo) -> Option<f64> {
-    // SAFETY: the levels above are being planned too, and have noted what this one wants of their rows.
-    unsafe {
-        let mut outer = std::iter::successors((*root).parent_root.as_ref(), |level| level.parent_root.as_ref());
-        let is_correlated = outer.any(|level| !level.plan_params.is_null());
-        (is_correlated && !pg_sys::pull_paramids((*clause).clause).is_null()).then_some(SUBQUERY_RUNS)
-    }
+fn loops(scan: PlannedScan) -> f64 {
+    scan.outer_tables().map(|table| table.estimated_rows()).reduce(f64::min).unwrap_or(1.0).max(1.0)
 }

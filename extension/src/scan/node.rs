@@ -1,10 +1,9 @@
 //! The executor's callbacks for `ColdFront Scan`.
 
 use std::cell::OnceCell;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use coldfront_archiver::ReadCounters;
 use pgrx::pg_sys::{self, CustomScanState, ParallelContext, TupleTableSlot};
 use pgrx::{is_a, pg_guard};
 
@@ -15,13 +14,14 @@ use crate::cold::Condition;
 use crate::lake::scan::TableScan;
 use crate::pg::error::{OrRaise, Result};
 use crate::pg::executor::ChildScan;
+use crate::pg::explain::{Explain, labelled};
 use crate::pg::expression::{Expression, Prepared, columns_read};
 use crate::pg::foreign::NameTest;
 use crate::pg::memory::{SwitchedTo, tie_to_current_context, zeroed};
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::{compat, list};
+use crate::pg::{compat, list, process};
 
 /// Among a path's and a plan's flags, above PostgreSQL's own.
 pub(super) const DELTA_ONLY: u32 = 1 << 16;
@@ -171,7 +171,9 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut pg_
             reader.foreign =
                 Some(Box::new(TableScan::new(leaf, NameTest::new(node.cast(), plan.custom_exprs)).or_raise()));
         } else {
-            reader.searching = Searching::of(node, leaf.columns()).or_raise();
+            let (expressions, prepare) =
+                (Expression::list(plan.custom_exprs), |it: Expression| it.prepare(node.cast()));
+            reader.searching = Searching::of(plan.flags, &expressions, leaf.columns(), prepare).or_raise();
         }
         (*node.cast::<Node>()).state = tie_to_current_context(State { reader, pruning: OnceCell::new(), shared: None });
     }
@@ -280,42 +282,13 @@ unsafe extern "C-unwind" fn join_sharing(
 #[pg_guard]
 unsafe extern "C-unwind" fn stop_sharing(node: *mut CustomScanState) {
     // SAFETY: as above.
-    let (state, is_worker) = unsafe { (state(node), pg_sys::ParallelWorkerNumber >= 0) };
+    let state = unsafe { state(node) };
     let Some(shared) = state.shared.take() else { return };
     for ((_, own), pooled) in labelled(&state.reader.counters).into_iter().zip(&shared.counters) {
-        let (from, to) = if is_worker { (own, pooled) } else { (pooled, own) };
+        let (from, to) = if process::is_parallel_worker() { (own, pooled) } else { (pooled, own) };
         to.fetch_add(from.swap(0, Ordering::Relaxed), Ordering::Relaxed);
     }
     state.reader.claims = None;
-}
-
-fn labelled(counters: &ReadCounters) -> [(&'static CStr, &AtomicU64); 6] {
-    [
-        (c"Files Read", &counters.files_read),
-        (c"Files Skipped", &counters.files_skipped),
-        (c"Row Groups Read", &counters.row_groups_read),
-        (c"Row Groups Skipped", &counters.row_groups_skipped),
-        (c"Bytes Read", &counters.bytes_read),
-        (c"Bytes From Cache", &counters.bytes_cached),
-    ]
-}
-
-/// Adds what was read to the output of EXPLAIN ANALYZE.
-///
-/// # Safety
-/// `output` is the EXPLAIN that is under way.
-pub unsafe fn explain_reads(counters: &ReadCounters, output: *mut pg_sys::ExplainState) {
-    for (label, count) in labelled(counters) {
-        // SAFETY: as the caller promised.
-        unsafe {
-            pg_sys::ExplainPropertyInteger(
-                label.as_ptr(),
-                std::ptr::null(),
-                count.load(Ordering::Relaxed) as i64,
-                output,
-            )
-        };
-    }
 }
 
 #[pg_guard]
@@ -325,19 +298,16 @@ unsafe extern "C-unwind" fn explain(
     output: *mut pg_sys::ExplainState,
 ) {
     // SAFETY: as above.
-    unsafe {
-        if (*node).flags & DELTA_ONLY != 0 {
-            pg_sys::ExplainPropertyText(c"Reads".as_ptr(), c"delta only".as_ptr(), output);
-        } else if (*output).analyze {
-            explain_reads(&state(node).reader.counters, output);
-        }
+    let (output, state, flags, refusal) = unsafe {
         let refusal = list::text((*(*node).ss.ps.plan.cast::<pg_sys::CustomScan>()).custom_private);
-        if let Some(reason) = refusal.filter(|_| (*output).verbose && (*node).flags & DELTA_ONLY == 0) {
-            pg_sys::ExplainPropertyText(
-                c"Not Pushed Down".as_ptr(),
-                crate::pg::names::c_text(&reason).as_ptr(),
-                output,
-            );
-        }
+        (Explain::from_raw(output), state(node), (*node).flags, refusal)
+    };
+    if flags & DELTA_ONLY != 0 {
+        return output.text(c"Reads", "delta only");
+    } else if output.options().analyze {
+        output.reads(&state.reader.counters);
+    }
+    if let Some(reason) = refusal.filter(|_| output.options().verbose) {
+        output.text(c"Not Pushed Down", &reason);
     }
 }

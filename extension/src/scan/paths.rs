@@ -12,6 +12,7 @@ use crate::pg::expression::{self, Expression, Shape};
 use crate::pg::list;
 use crate::pg::memory::zeroed;
 use crate::pg::relation::{LockMode, OpenRelation, Relation};
+use crate::pg::scans::PlannedScan;
 
 /// Of listing and opening a foreign table's files, in units of `cpu_operator_cost`.
 const LISTING_COST: f64 = 40_000.0;
@@ -99,7 +100,7 @@ unsafe extern "C-unwind" fn replace_paths(
             {
                 search_delta_by(path, search);
             }
-            let sorted = parameters.is_null().then(|| ranking::sorted_path(root, leaf.get(), path)).flatten();
+            let sorted = parameters.is_null().then(|| sorted_path(root, leaf.get(), path)).flatten();
             pg_sys::add_path(relation, path.cast());
             sorted.inspect(|&sorted| pg_sys::add_path(relation, sorted));
         }
@@ -249,7 +250,8 @@ unsafe fn scan_path(
     // SAFETY: as the caller promised.
     unsafe {
         let scanned = &*relation;
-        let Estimate { rows, startup: startup_cost, run: run_cost } = cost::estimate(root, relation, leaf, parameters);
+        let Estimate { rows, startup: startup_cost, run: run_cost } =
+            cost::estimate(PlannedScan::from_raw(root, relation, parameters), leaf);
         let run_cost = run_cost + f64::from(workers) * WORKER_COST * pg_sys::parallel_setup_cost;
         // As the planner reckons it: the leader does less of the work the more workers it has.
         let processes = (f64::from(workers) + (1.0 - 0.3 * f64::from(workers)).max(0.0)).max(1.0);
@@ -265,6 +267,32 @@ unsafe fn scan_path(
         (path.rows, path.startup_cost, path.total_cost) =
             (pg_sys::clamp_row_est(rows / processes), startup_cost, startup_cost + run_cost / processes);
         custom
+    }
+}
+
+/// If the query wants its first rows by a clustered column: a sort of just those rows of a scan.
+///
+/// Such a path lets the planner take the partitions in order, and leave the later ones unread.
+///
+/// # Safety
+/// `scan` is a path of `leaf`, in the query `root`.
+unsafe fn sorted_path(root: *mut PlannerInfo, leaf: Relation, scan: *mut pg_sys::CustomPath) -> Option<*mut Path> {
+    // SAFETY: as the caller promised. The scan is copied shallowly, as the planner does it.
+    unsafe {
+        let (relation, key) = ((*scan).path.parent, list::pointers::<pg_sys::PathKey>((*root).query_pathkeys).next()?);
+        let planned = PlannedScan::from_raw(root, relation, (*scan).path.param_info);
+        let (column, flags) = ranking::by_value(planned, leaf)?;
+        if pg_sys::find_ec_member_matching_expr((*key).pk_eclass, column.raw().cast(), (*relation).relids).is_null() {
+            return None;
+        }
+        let ranked = zeroed::<pg_sys::CustomPath>();
+        ranked.write(scan.read());
+        (*ranked).flags |= flags;
+        let sort = &mut (*pg_sys::create_sort_path(root, relation, ranked.cast(), list::of_pointers([key]), -1.0)).path;
+        // Like an index's, its cost grows with the rows that are wanted. All of them are cheaper by the plain scan.
+        sort.startup_cost = (*scan).path.startup_cost + cost::one_page_of_table(planned);
+        sort.total_cost = sort.startup_cost + 2.0 * (*scan).path.total_cost;
+        Some(sort)
     }
 }
 
@@ -314,10 +342,15 @@ unsafe extern "C-unwind" fn plan(
         (node.flags, node.custom_private, node.custom_plans) =
             ((*path).flags, (*path).custom_private, list::of_pointers(searches));
         node.methods = super::node::methods();
-        if (*relation).fdwroutine.is_null() {
-            ranking::plan(root, relation, node);
-        } else {
+        let planned = PlannedScan::from_raw(root, relation, (*path).path.param_info);
+        if !(*relation).fdwroutine.is_null() {
             node.custom_exprs = crate::pg::foreign::conditions_on_name(root, relation, clauses);
+        } else if let Some(search) = ranking::expressions(planned, node.flags) {
+            node.custom_exprs = list::of_pointers(search.into_iter().map(Expression::raw));
+            node.flags &= !pg_sys::CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+            if !pg_sys::is_parallel_safe(root, node.custom_exprs.cast()) {
+                node.flags |= ranking::LEADER_ONLY;
+            }
         }
         &raw mut node.scan.plan
     }

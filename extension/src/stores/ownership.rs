@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::directory::Directory;
 use crate::pg::error::{Error, Result, SqlState};
-use crate::pg::{lock, process};
+use crate::pg::process;
 
 pub const OWNER_OBJECT: &str = "owner";
 
@@ -30,7 +30,7 @@ impl Owner {
             host: process::host_name(),
             data_directory: std::env::current_dir().unwrap_or_default().display().to_string(),
             timeline: process::timeline(),
-            database: lock::current_database().to_u32(),
+            database: process::current_database().to_u32(),
         }
     }
 

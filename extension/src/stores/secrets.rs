@@ -6,8 +6,7 @@ use pgrx::{name, pg_extern};
 
 use super::vault::Vault;
 use crate::management::required;
-use crate::pg::error::{Error, OrRaise, Result};
-use crate::pg::user_mapping;
+use crate::pg::error::{self, Error, OrRaise, Result};
 
 /// By scope.
 const SECRETS: Vault<Credentials> = Vault::new(c"secrets");
@@ -37,7 +36,7 @@ fn normalize_scope(scope: &str) -> Result<String> {
 
 /// Replaces the secret of the same scope.
 fn set(scheme: &str, scope: Option<&str>, credentials: impl FnOnce() -> Result<Credentials>) {
-    user_mapping::hide_statement_from_log();
+    error::hide_statement_from_log();
     let checked = || {
         let (credentials, scope) = (credentials()?, normalize_scope(scope.unwrap_or(scheme))?);
         if !scope.starts_with(scheme) {

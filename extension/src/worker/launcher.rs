@@ -8,9 +8,9 @@ use pgrx::bgworkers::{BackgroundWorkerBuilder, BackgroundWorkerStatus, BgWorkerS
 use pgrx::pg_guard;
 use pgrx::pg_sys::{Datum, Oid};
 
+use crate::pg::process;
 use crate::pg::shared::shared;
 use crate::pg::value::Timestamp;
-use crate::pg::{lock, process};
 use crate::{settings, stores};
 
 /// How often we look for new databases.
@@ -55,7 +55,7 @@ extern "C-unwind" fn coldfront_launcher(_argument: Datum) {
             stores::trim_cache();
             trimmed_at = Some(Instant::now());
         }
-        lock::sleep(if process::is_standby() || !settings::run_schedules() { NAP } else { launcher.dispatch() });
+        process::sleep(if process::is_standby() || !settings::run_schedules() { NAP } else { launcher.dispatch() });
     }
 }
 

@@ -20,7 +20,7 @@ use crate::pg::error::Result;
 use crate::pg::shared::shared;
 use crate::pg::transaction::Transactions;
 use crate::pg::value::Timestamp;
-use crate::pg::{lock, names, process, record};
+use crate::pg::{names, process, record};
 
 thread_local! {
     static HAS_RESCHEDULED: Cell<bool> = const { Cell::new(false) };
@@ -34,7 +34,7 @@ pub fn note_schedule_change() {
 /// Call when a transaction ends. A change that finds no free place is noticed at the database's next visit.
 pub fn announce_changes(has_committed: bool) {
     if HAS_RESCHEDULED.take() && has_committed {
-        let database = lock::current_database().to_u32();
+        let database = process::current_database().to_u32();
         let mut places = shared().rescheduled_databases.iter();
         places.any(|place| {
             place

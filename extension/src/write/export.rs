@@ -10,12 +10,12 @@ use crate::catalog::policy::Policy;
 use crate::catalog::storage::FileSource;
 use crate::pg::deform::Deformed;
 use crate::pg::error::Result;
-use crate::pg::heap;
 use crate::pg::index::Index;
 use crate::pg::page::Tuple;
 use crate::pg::relation::{Columns, LockMode, OpenRelation, Relation};
 use crate::pg::slot::{RowBuffer, Values};
 use crate::pg::snapshot::FullXid;
+use crate::pg::temporary;
 use crate::settings;
 
 pub const FILE_BYTES: u64 = 256 << 20;
@@ -61,7 +61,7 @@ impl Destination {
             target_file_bytes: FILE_BYTES,
             memory_limit: settings::memory_limit() / 4,
             threads: settings::max_threads(),
-            spill_directory: heap::temporary_directory()?,
+            spill_directory: temporary::directory()?,
         })
     }
 

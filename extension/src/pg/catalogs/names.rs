@@ -51,33 +51,6 @@ pub fn column_number(relation: Oid, name: &str) -> Option<i16> {
     Some(unsafe { pg_sys::get_attnum(relation, c_text(name).as_ptr()) }).filter(|&number| number > 0)
 }
 
-pub fn partition_parent(relation: Oid) -> Option<Oid> {
-    super::unbound! {
-        fn get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid;
-    }
-    // SAFETY: catalog lookups; the second is made only for a partition.
-    unsafe { pg_sys::get_rel_relispartition(relation).then(|| get_partition_parent(relation, true)) }
-}
-
-/// Reads a relation's `pg_class` row; `None` if it is gone.
-pub fn with_class<T>(relation: Oid, read: impl FnOnce(&pg_sys::FormData_pg_class) -> T) -> Option<T> {
-    // SAFETY: the cached row is released after it is read.
-    unsafe {
-        let row = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::RELOID as i32, relation.into());
-        (!row.is_null()).then(|| {
-            let result = read(&*pg_sys::heap_tuple_get_struct(row));
-            pg_sys::ReleaseSysCache(row);
-            result
-        })
-    }
-}
-
-/// The OID of a table access method, or the invalid one.
-pub fn access_method(name: &CStr) -> Oid {
-    // SAFETY: a cache lookup by a valid string.
-    unsafe { pg_sys::get_am_oid(name.as_ptr(), true) }
-}
-
 /// Whether a relation or a type in the table's schema has this name.
 pub fn is_taken(table: Oid, name: &str) -> bool {
     let query = "

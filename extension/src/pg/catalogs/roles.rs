@@ -1,4 +1,4 @@
-//! What roles may do, and what a session's text and names mean.
+//! Roles, and whose privileges they have.
 
 use pgrx::pg_sys::{self, Oid};
 
@@ -28,14 +28,4 @@ pub fn is_superuser(role: Oid) -> bool {
 pub fn name(role: Oid) -> String {
     // SAFETY: the look-up returns null or a string.
     unsafe { owned_text(pg_sys::GetUserNameFromId(role, true)) }.unwrap_or_else(|| role.to_u32().to_string())
-}
-
-pub fn search_path() -> String {
-    // SAFETY: the setting exists, and has a string for its value.
-    unsafe { owned_text(pg_sys::GetConfigOption(c"search_path".as_ptr(), false, false)) }.unwrap_or_default()
-}
-
-pub fn database_is_utf8() -> bool {
-    // SAFETY: fixed once the backend has connected.
-    unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
 }

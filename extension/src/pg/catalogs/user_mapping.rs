@@ -83,9 +83,3 @@ impl MappingOption {
         unsafe { pg_sys::get_foreign_server_oid(self.server.as_ptr(), false) }
     }
 }
-
-/// Keeps the text of the running statement from being logged beside an error.
-pub fn hide_statement_from_log() {
-    // SAFETY: null is how PostgreSQL itself marks that no statement is running.
-    unsafe { pg_sys::debug_query_string = std::ptr::null() };
-}

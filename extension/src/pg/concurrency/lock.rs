@@ -3,6 +3,7 @@
 use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid, TransactionId};
 
 use super::compat;
+use super::process::current_database;
 use super::relation::{LockMode, Relation};
 use super::tid::Tid;
 
@@ -112,11 +113,6 @@ pub fn awaited_relation(relations: &[Oid], weakest: LockMode) -> Option<Oid> {
     }
 }
 
-pub fn current_database() -> Oid {
-    // SAFETY: fixed once the backend has connected.
-    unsafe { pg_sys::MyDatabaseId }
-}
-
 /// Until the transaction ends.
 pub fn lock_relation(oid: Oid, mode: LockMode) {
     // SAFETY: a relation that is gone is locked all the same.
@@ -128,34 +124,8 @@ pub fn try_lock_relation(oid: Oid, mode: LockMode) -> bool {
     unsafe { pg_sys::ConditionalLockRelationOid(oid, mode as i32) }
 }
 
-/// Makes every backend read a relation's definition again once this transaction commits.
-pub fn announce_change(oid: Oid) {
-    // SAFETY: PostgreSQL checks that the relation exists.
-    unsafe { pg_sys::CacheInvalidateRelcacheByRelid(oid) };
-}
-
 /// Waits for the end of the transaction that holds a row.
 pub fn wait_for_transaction(xid: TransactionId, table: Relation, row: Tid) {
     // SAFETY: the relation is open; it and the row only appear in messages.
     unsafe { pg_sys::XactLockTableWait(xid, table.raw(), &mut row.into(), pg_sys::XLTW_Oper::XLTW_Lock) };
-}
-
-/// Sleeps, but wakes for a cancel, a shutdown or a set latch.
-pub fn sleep(duration: std::time::Duration) {
-    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
-    // SAFETY: our own latch.
-    unsafe {
-        pg_sys::WaitLatch(pg_sys::MyLatch, events as i32, duration.as_millis() as i64, pg_sys::PG_WAIT_EXTENSION);
-        pg_sys::ResetLatch(pg_sys::MyLatch);
-    }
-    super::error::check_for_interrupts();
-}
-
-/// Whether the backend was asked to cancel or to exit. Any thread may ask.
-pub fn stop_requested() -> bool {
-    // SAFETY: flags that signal handlers set; a stale value only delays the stop.
-    unsafe {
-        (&raw const pg_sys::QueryCancelPending).read_volatile() != 0
-            || (&raw const pg_sys::ProcDiePending).read_volatile() != 0
-    }
 }

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use pgrx::pg_sys::{self, Oid, TimestampTz};
 
-use super::lock::{awaited_relation, stop_requested};
+use super::lock::awaited_relation;
+use super::process::stop_requested;
 use super::relation::LockMode;
 
 const PERIOD_MS: i32 = 10;

@@ -10,14 +10,14 @@ use pgrx::pg_sys::{self, NodeTag, Oid};
 use pgrx::{is_a, pg_guard};
 
 use super::error::{OrRaise, Result};
+use super::explain::Explain;
 use super::expression::{Expression, Prepared};
+use super::list;
 use super::memory::{self, SwitchedTo};
-use super::names::c_text;
 use super::path::Path;
 use super::relation::Relation;
 use super::slot::Slot;
 use super::snapshot::Snapshot;
-use super::{compat, datum, list};
 use crate::cold::Condition;
 use crate::lake::scan::TableScan;
 use crate::pushdown::Execution;
@@ -182,7 +182,7 @@ unsafe extern "C-unwind" fn explain(
     output: *mut pg_sys::ExplainState,
 ) {
     // SAFETY: as for `next`.
-    unsafe { execution(node).explain(Explain(output)) };
+    unsafe { execution(node).explain(Explain::from_raw(output)) };
 }
 
 /// The running node.
@@ -373,69 +373,4 @@ impl Child {
         }
         found
     }
-}
-
-/// The output of `EXPLAIN`, at our node.
-#[derive(Clone, Copy)]
-pub struct Explain(*mut pg_sys::ExplainState);
-
-impl Explain {
-    pub fn options(&self) -> &pg_sys::ExplainState {
-        // SAFETY: it is valid throughout the callback, here and below.
-        unsafe { &*self.0 }
-    }
-
-    pub fn text(self, label: &CStr, value: &str) {
-        // SAFETY: as above.
-        unsafe { pg_sys::ExplainPropertyText(label.as_ptr(), c_text(value).as_ptr(), self.0) };
-    }
-
-    pub fn count(self, label: &CStr, value: u64) {
-        // SAFETY: as above.
-        unsafe { pg_sys::ExplainPropertyUInteger(label.as_ptr(), std::ptr::null(), value, self.0) };
-    }
-
-    pub fn reads(self, counters: &coldfront_archiver::ReadCounters) {
-        // SAFETY: as above.
-        unsafe { scan::explain_reads(counters, self.0) };
-    }
-}
-
-/// Shows `visit` the bytes of each of a row's values.
-pub fn for_each_image(row: Slot, mut visit: impl FnMut(Option<&[u8]>)) {
-    for (index, value) in row.values().iter().enumerate() {
-        // SAFETY: the row has this column.
-        let attribute = unsafe { &*compat::attribute(row.columns().raw(), index) };
-        let word = value.map_or(0, pg_sys::Datum::value).to_le_bytes();
-        visit(value.map(|value| match attribute.attlen {
-            length if attribute.attbyval => &word[..length as usize],
-            -1 => datum::payload(value),
-            // SAFETY: such a value is a C string.
-            -2 => unsafe { CStr::from_ptr(value.cast_mut_ptr()) }.to_bytes(),
-            length => datum::fixed(value, length as usize),
-        }));
-    }
-}
-
-/// The directory for temporary files, which the server empties when it starts, and `temp_file_limit` in bytes.
-pub fn temporary_space() -> (std::path::PathBuf, Option<u64>) {
-    // SAFETY: variables that only the backend's thread uses.
-    let (data, limit) = unsafe { (CStr::from_ptr(pg_sys::DataDir), pg_sys::temp_file_limit) };
-    let data: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(data.to_bytes());
-    (std::path::Path::new(data).join("base/pgsql_tmp"), u64::try_from(limit).ok().map(|kilobytes| kilobytes * 1024))
-}
-
-/// Has `close` run once the process has left shared memory. If that returns false, threads are still at work in DuckDB,
-/// and the process ends without running the library's destructors under them.
-pub fn at_process_exit(close: fn() -> bool) {
-    unsafe extern "C-unwind" fn call(code: c_int, close: pg_sys::Datum) {
-        // SAFETY: the argument is the function that was passed below, and all that is shared has been let go of.
-        unsafe {
-            if !std::mem::transmute::<usize, fn() -> bool>(close.value())() {
-                libc::_exit(code);
-            }
-        }
-    }
-    // SAFETY: only registers it.
-    unsafe { pg_sys::on_proc_exit(Some(call), (close as usize).into()) };
 }

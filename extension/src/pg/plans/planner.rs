@@ -116,7 +116,7 @@ unsafe extern "C-unwind" fn note_join(
 }
 
 impl Planner {
-    fn info(&self) -> &pg_sys::PlannerInfo {
+    pub(super) fn info(&self) -> &pg_sys::PlannerInfo {
         // SAFETY: the planner is at work on it.
         unsafe { &*self.0 }
     }
@@ -341,7 +341,7 @@ impl Rel {
         (!all.is_null()).then(|| unsafe { *all.add(self.info().relid as usize) }).filter(|link| !link.is_null())
     }
 
-    fn parent(self) -> Option<Self> {
+    pub(super) fn parent(self) -> Option<Self> {
         // SAFETY: a parent is a base relation.
         self.inheritance()
             .map(|link| Self(unsafe { *self.1.info().simple_rel_array.add((*link).parent_relid as usize) }, self.1))

@@ -274,10 +274,14 @@ impl Expression {
             expression.parts().into_iter().for_each(reset);
         }
 
-        // SAFETY: the copy of an expression is one.
-        let copy = unsafe { Self::from_raw(pg_sys::copyObjectImpl(self.raw().cast()).cast()) };
+        let copy = self.copy();
         reset(copy);
         copy
+    }
+
+    pub fn copy(self) -> Self {
+        // SAFETY: the copy of an expression is one.
+        unsafe { Self::from_raw(pg_sys::copyObjectImpl(self.raw().cast()).cast()) }
     }
 }
 
@@ -292,4 +296,15 @@ pub fn function_name(function: Oid) -> (String, bool) {
 pub fn is_pseudo_type(type_oid: Oid) -> bool {
     // SAFETY: a cache lookup.
     unsafe { pg_sys::get_typtype(type_oid) as u8 == pg_sys::TYPTYPE_PSEUDO }
+}
+
+/// The operator's name, if it belongs to this extension.
+pub fn operator_name_in(extension: &std::ffi::CStr, operator: Oid) -> Option<String> {
+    // SAFETY: catalog look-ups, which take any OID and any name.
+    unsafe {
+        let extension = pg_sys::get_extension_oid(extension.as_ptr(), true);
+        let is_member = extension != Oid::INVALID
+            && pg_sys::getExtensionOfObject(pg_sys::OperatorRelationId, operator) == extension;
+        is_member.then(|| owned_text(pg_sys::get_opname(operator)))?
+    }
 }

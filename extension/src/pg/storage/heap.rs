@@ -1,7 +1,5 @@
 //! A relation's own heap, whichever access method it has.
 
-use std::path::PathBuf;
-
 use pgrx::pg_sys::{self, CommandId, TransactionId};
 use roaring::RoaringBitmap;
 
@@ -196,11 +194,4 @@ pub fn bytes_on_disk(path: &str) -> u64 {
     let later_segments = (1..).map(|segment| format!("{path}.{segment}"));
     let segments = std::iter::once(path.to_owned()).chain(later_segments);
     segments.map_while(|segment| std::fs::metadata(segment).ok()).map(|segment| segment.len()).sum()
-}
-
-/// Where PostgreSQL keeps temporary files. Backups skip it, and a restart empties it.
-pub fn temporary_directory() -> std::io::Result<PathBuf> {
-    let directory = std::path::absolute("base/pgsql_tmp")?;
-    std::fs::create_dir_all(&directory)?;
-    Ok(directory)
 }

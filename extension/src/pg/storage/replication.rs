@@ -4,9 +4,9 @@ use pgrx::pg_sys::{self, CommandId};
 
 use super::compat;
 use super::heap::{self, call_heap};
-use super::lock::current_database;
 use super::memory::SwitchedTo;
 use super::page::Page;
+use super::process::current_database;
 use super::relation::Relation;
 use super::slot::Slot;
 use super::tid::Tid;

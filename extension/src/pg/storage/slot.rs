@@ -250,3 +250,19 @@ pub fn same_value(columns: Columns, index: usize, left: Values, right: Values) -
         (left, right) => left.is_none() && right.is_none(),
     }
 }
+
+/// Shows `visit` the bytes of each of a row's values.
+pub fn for_each_image(row: Slot, mut visit: impl FnMut(Option<&[u8]>)) {
+    for (index, value) in row.values().iter().enumerate() {
+        // SAFETY: the row has this column.
+        let attribute = unsafe { &*super::compat::attribute(row.columns().raw(), index) };
+        let word = value.map_or(0, pg_sys::Datum::value).to_le_bytes();
+        visit(value.map(|value| match attribute.attlen {
+            length if attribute.attbyval => &word[..length as usize],
+            -1 => super::datum::payload(value),
+            // SAFETY: such a value is a C string.
+            -2 => unsafe { std::ffi::CStr::from_ptr(value.cast_mut_ptr()) }.to_bytes(),
+            length => super::datum::fixed(value, length as usize),
+        }));
+    }
+}
