@@ -45,7 +45,7 @@ impl Encoder {
     pub fn deferring(stored: &StoredType, field: &Field) -> Result<(Self, Option<Printing>)> {
         let Some(printing) = Printing::of(&stored.form) else { return Ok((Self::new(stored, field)?, None)) };
         let root = Node::bare(Form::Bytea, stored.info()?.layout, &Field::new(field.id, &field.name, Kind::Binary));
-        Ok((Self { limits: None, root }, Some(printing)))
+        Ok((Self { limits: Limits::for_encoding(stored)?, root }, Some(printing)))
     }
 
     /// Whether [`Self::can_store`] is false for any value.

@@ -7,8 +7,8 @@ use pgrx::pg_sys::{Datum, Oid, TSQUERYOID};
 use super::array::{Elements, ListWriter};
 use super::mapping::{Form, StoredType};
 use super::numeric::Finite;
-use super::time;
 use super::value::Cell;
+use super::{jsonb, time};
 use crate::pg::datum::{self, Layout};
 use crate::pg::error::Result;
 use crate::pg::type_io::TypeIo;
@@ -22,7 +22,7 @@ pub struct Clamp(Rule);
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Guarding,
-    /// Also refuses what the type has gained since it was recorded, and what its text would change.
+    /// Also refuses what the type has gained since it was recorded, and what has no faithful text.
     Encoding,
     Clamping,
 }
@@ -38,6 +38,7 @@ enum Rule {
     OneOf(Vec<u32>),
     /// A `tsquery` prints `a & (b & c)` as `a & b & c`, which reads back as a query that is not equal to it.
     QueryThatReadsBack(TypeIo),
+    PrintableDocument,
     List {
         element_type: Oid,
         layout: Layout,
@@ -65,8 +66,9 @@ impl Limits {
     #[inline]
     pub fn allow(&self, value: Datum) -> bool {
         match &self.0 {
-            // Most tables have one, and this spares it a call.
+            // Most tables have these, and this spares them a call.
             Rule::Timestamp(range) => range.contains(&(value.value() as i64)),
+            Rule::PrintableDocument => jsonb::is_printable(value),
             rule => rule.allows(value),
         }
     }
@@ -102,6 +104,7 @@ impl Rule {
             Form::Printed if purpose == Purpose::Encoding && stored.type_oid() == TSQUERYOID => {
                 stored.io(TSQUERYOID).map(Self::QueryThatReadsBack)
             }
+            Form::Jsonb if purpose == Purpose::Encoding => Some(Self::PrintableDocument),
             Form::Array(element) => Some(Self::List {
                 element_type: element_type(stored)?,
                 layout: element.info()?.layout,
@@ -133,6 +136,7 @@ impl Rule {
                 let text = io.write(value);
                 !text.is_empty() && datum::queries_are_equal(value, io.read(text))
             }
+            Self::PrintableDocument => jsonb::is_printable(value),
             Self::List { layout, aligned, element, .. } => Elements::of(value, *layout, *aligned)
                 .is_some_and(|list| element.as_ref().is_none_or(|rule| list.flatten().all(|value| rule.allows(value)))),
             Self::Composite { attributes, last_known, .. } => {

@@ -76,6 +76,11 @@ impl<'a> Finite<'a> {
         (magnitude < POWERS_OF_TEN[usize::from(precision)]).then(|| sign * magnitude as i128)
     }
 
+    /// It is printed with at least this many.
+    pub fn least_digits(&self) -> usize {
+        GROUP_DIGITS * self.weight.max(0) as usize + usize::from(self.scale)
+    }
+
     /// The four digits that count 10000 to the power `weight`.
     #[inline]
     fn digits_at(&self, weight: i32) -> [u8; GROUP_DIGITS] {

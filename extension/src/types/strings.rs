@@ -9,6 +9,9 @@ use coldfront_archiver::view_of;
 /// What Arrow keeps for each value, beside the bytes of a long one.
 const VIEW_LENGTH: usize = 16;
 
+/// A view cannot reach further.
+const MOST_BYTES: usize = i32::MAX as usize;
+
 const MOST_RESERVED: usize = 16 << 20;
 
 pub struct Strings {
@@ -48,7 +51,10 @@ impl Strings {
     /// Adds what `write` appends, which is nothing for a null.
     #[inline]
     pub fn add(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        write(&mut self.bytes);
+        // Once the check is bound to fail, an array of numbers with huge exponents must not take more memory.
+        if self.bytes.len() <= MOST_BYTES {
+            write(&mut self.bytes);
+        }
         self.offsets.push(self.bytes.len());
     }
 
@@ -65,7 +71,7 @@ impl Strings {
     pub fn check(&mut self) -> Result<(), Flaw> {
         let offsets = &self.offsets[self.checked..];
         let added = &self.bytes[offsets[0]..];
-        if self.bytes.len() > i32::MAX as usize {
+        if self.bytes.len() > MOST_BYTES {
             return Err(Flaw::TooLong);
         }
         if self.is_text && !added.is_ascii() {

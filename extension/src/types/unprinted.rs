@@ -11,7 +11,6 @@ use super::{jsonb, numeric};
 
 /// Text can be thousands of times as long as the binary form, so a batch is passed on in parts of about this much.
 const PART_BYTES: usize = 8 << 20;
-const ROWS_PER_STEP: usize = 16;
 
 #[derive(Clone, Copy)]
 pub enum Printing {
@@ -57,16 +56,14 @@ impl Unprinted {
             text.reserve(array.data_buffers().iter().map(|buffer| buffer.len()).sum());
         }
         while self.done < self.rows && texts.iter().map(|(_, text)| text.memory()).sum::<usize>() < PART_BYTES {
-            let step = self.done..self.rows.min(self.done + ROWS_PER_STEP);
-            self.done = step.end;
+            let row = self.done;
+            self.done += 1;
             for ((array, printing), text) in &mut texts {
-                for row in step.clone() {
-                    text.add(|out| match printing {
-                        _ if array.is_null(row) => {}
-                        Printing::Jsonb => printer.write_text(with_what_follows(array, row), out),
-                        Printing::Numeric => numeric::write_text(array.value(row), out),
-                    });
-                }
+                text.add(|out| match printing {
+                    _ if array.is_null(row) => {}
+                    Printing::Jsonb => printer.write_text(with_what_follows(array, row), out),
+                    Printing::Numeric => numeric::write_text(array.value(row), out),
+                });
             }
         }
         let (rows, mut texts) = (self.done - start, texts.into_iter());

@@ -102,6 +102,18 @@ fn a_query_that_its_text_would_change_stays_in_the_heap() {
 }
 
 #[test]
+fn a_document_that_is_too_long_to_print_stays_in_the_heap() {
+    let db = hot_parcel(
+        r#"ALTER TABLE parcel ADD doc jsonb;
+           UPDATE parcel SET doc = format('{"a": [%s0]}', repeat((ARRAY['1e131071,', '1e3,', '0e-16383,'])[id], 70000))::jsonb"#,
+    );
+    db.register("parcel");
+    db.archive("parcel");
+    assert_eq!(db.value("SELECT sum(file_rows) FROM coldfront.partitions"), "1");
+    assert_eq!(db.rows("SELECT length(doc #>> '{a,69999}') FROM parcel_cold ORDER BY id"), ["131072", "4", "16385"]);
+}
+
+#[test]
 fn deeply_nested_jsonb_reads_back() {
     let twin = parcel_twin(
         r#"ALTER TABLE parcel ADD doc jsonb;

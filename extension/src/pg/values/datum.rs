@@ -69,6 +69,16 @@ fn toasted_payload<'a>(value: Datum) -> &'a [u8] {
     payload(untoasted(value))
 }
 
+/// No less than the length of [`payload`], and known without fetching or decompressing anything.
+#[inline]
+pub fn most_payload_bytes(value: Datum) -> usize {
+    // SAFETY: the value is live and of variable length, so its first byte tells whether it is toasted.
+    unsafe {
+        let first = *value.cast_mut_ptr::<u8>();
+        if first == 1 || first & 3 == 2 { pg_sys::toast_raw_datum_size(value) } else { payload(value).len() }
+    }
+}
+
 /// A variable-length value with a full header, and so with aligned contents.
 pub fn untoasted(value: Datum) -> Datum {
     // SAFETY: the value is live and of variable length.

@@ -8,7 +8,7 @@ mod parse;
 mod print;
 
 pub use parse::Parser;
-pub use print::Printer;
+pub use print::{Printer, is_printable};
 
 const WORD: usize = 4;
 

@@ -3,9 +3,17 @@
 use std::io::Write;
 use std::ops::Range;
 
+use pgrx::pg_sys::Datum;
+
 use super::*;
 use crate::pg::datum;
 use crate::types::{bytes_at, numeric};
+
+/// PostgreSQL prints no longer text than this.
+const LONGEST_TEXT: usize = 1 << 30;
+
+/// No value's text is this many times as long as its binary form, not even that of `1e131071`.
+const MOST_GROWTH: usize = 1 << 14;
 
 #[derive(Default)]
 pub struct Printer {
@@ -39,10 +47,7 @@ impl Printer {
             let aligned = value.start.next_multiple_of(WORD);
             match kind {
                 STRING => write_string(payload, value, b"\"", text),
-                NUMBER => {
-                    let (header, length) = datum::extent(&payload[aligned..]);
-                    numeric::write_text(&payload[aligned + header..aligned + length], text);
-                }
+                NUMBER => numeric::write_text(number_at(payload, aligned), text),
                 FALSE => text.extend_from_slice(b"false"),
                 TRUE => text.extend_from_slice(b"true"),
                 NULL => text.extend_from_slice(b"null"),
@@ -50,6 +55,40 @@ impl Printer {
             }
         }
     }
+}
+
+/// False for a document whose numbers alone are too long to print. Exponents let a small one be any size as text.
+#[inline]
+pub fn is_printable(value: Datum) -> bool {
+    datum::most_payload_bytes(value) <= LONGEST_TEXT / MOST_GROWTH
+        || least_digits(datum::payload(value)) <= LONGEST_TEXT
+}
+
+/// Of all the numbers in a document together.
+fn least_digits(payload: &[u8]) -> usize {
+    let (mut digits, mut starts, mut unwanted_text) = (0, vec![0], Vec::new());
+    while let Some(start) = starts.pop() {
+        let mut container = Container::open(payload, start, &mut unwanted_text);
+        for _ in 0..container.count() {
+            let (kind, value) = container.next_value(payload, &mut unwanted_text);
+            let aligned = value.start.next_multiple_of(WORD);
+            match kind {
+                NUMBER => {
+                    digits += numeric::Finite::read(number_at(payload, aligned)).map_or(0, |it| it.least_digits())
+                }
+                CONTAINER => starts.push(aligned),
+                _ => {}
+            }
+            unwanted_text.clear();
+        }
+    }
+    digits
+}
+
+#[inline(always)]
+fn number_at(payload: &[u8], start: usize) -> &[u8] {
+    let (header, length) = datum::extent(&payload[start..]);
+    &payload[start + header..start + length]
 }
 
 impl Container {
