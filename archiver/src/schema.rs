@@ -67,6 +67,18 @@ impl Field {
         let field = arrow_schema::Field::new(&self.name, self.kind.arrow(), true).with_metadata(metadata);
         if self.kind == Kind::Uuid { field.with_extension_type(UuidExtension) } else { field }
     }
+
+    /// The field as Parquet and Iceberg declare it. Iceberg wants a decimal of one digit in 32 bits, which the Parquet
+    /// writer does only from two digits on.
+    pub(crate) fn as_declared(&self) -> Field {
+        let kind = match &self.kind {
+            Kind::Decimal { precision: 1, scale } => Kind::Decimal { precision: 2, scale: *scale },
+            Kind::List(element) => Kind::List(Box::new(element.as_declared())),
+            Kind::Struct(fields) => Kind::Struct(fields.iter().map(Field::as_declared).collect()),
+            other => other.clone(),
+        };
+        Field::new(self.id, &self.name, kind)
+    }
 }
 
 impl Kind {
@@ -94,19 +106,5 @@ impl Kind {
     /// Lists and structs have no order, bounds or Bloom filter.
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::List(_) | Self::Struct(_))
-    }
-}
-
-impl Field {
-    /// The field as Parquet and Iceberg declare it. Iceberg wants a decimal of one digit in 32 bits, which the Parquet
-    /// writer does only from two digits on.
-    pub(crate) fn as_declared(&self) -> Field {
-        let kind = match &self.kind {
-            Kind::Decimal { precision: 1, scale } => Kind::Decimal { precision: 2, scale: *scale },
-            Kind::List(element) => Kind::List(Box::new(element.as_declared())),
-            Kind::Struct(fields) => Kind::Struct(fields.iter().map(Field::as_declared).collect()),
-            other => other.clone(),
-        };
-        Field::new(self.id, &self.name, kind)
     }
 }

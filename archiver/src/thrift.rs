@@ -1,5 +1,7 @@
-//! Checks the footer or a page index of a user's Parquet file before the library parses it, which would allocate whatever a list's length says and recurse
-//! as deeply as the schema nests. Either could end the process rather than fail.
+//! Checks the footer or a page index of a user's Parquet file before the library parses it.
+//!
+//! The library would allocate whatever a list's length says, and recurse as deeply as the schema nests. Either could end
+//! the process rather than fail.
 
 use crate::formats::MAX_DEPTH;
 

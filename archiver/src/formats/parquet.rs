@@ -88,13 +88,10 @@ impl File {
         let for_values =
             only(&for_statistics, &|field| !matches!(self.fields[field].data_type(), DataType::Int8 | DataType::Int16));
 
-        let (mut selected, groups) =
-            (self.reader.select(&for_statistics, counters)?, self.reader.row_groups(counters)?);
+        let mut selected = self.reader.select(&for_statistics, counters)?;
         selected.retain(|range| !range.is_empty());
-        let group_of = |range: &Range<u64>| groups.partition_point(|group| group.end <= range.start);
-        let selections = selected.chunk_by(|one, other| group_of(one) == group_of(other)).map(|positions| {
-            let mut selection =
-                Selection { row_group: group_of(&positions[0]), positions: positions.to_vec(), filter: Filter::TRUE };
+        let selections = self.reader.by_row_group(&selected, counters)?.into_iter().map(|(row_group, positions)| {
+            let mut selection = Selection { row_group, positions, filter: Filter::TRUE };
             let tested = for_values.fields();
             let row_bytes =
                 self.reader.row_bytes(selection.row_group, &tested)?.saturating_add(VALUE_BYTES * tested.len());

@@ -77,7 +77,7 @@ impl Batches {
             return Ok(Self { source, outputs: Vec::new(), state: State::Done });
         };
         let footer = file.footer(counters)?;
-        source.number = footer.row_groups.partition_point(|rows| rows.end <= first.start);
+        source.number = footer.row_group_of(first.start);
         let in_one_row_group = footer.row_groups.get(source.number).is_some_and(|rows| last.end <= rows.end);
         if !in_one_row_group || !ranges.is_sorted_by(|left, right| left.end <= right.start) {
             return Err(Error::Internal(format!("rows {ranges:?} do not ascend within a row group of {file:?}")));

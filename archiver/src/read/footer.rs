@@ -137,6 +137,11 @@ impl Footer {
         self.columns.binary_search_by_key(&field, |column| column.field).ok().map(|index| &self.columns[index])
     }
 
+    /// The number of row groups, for a position past the last.
+    pub fn row_group_of(&self, position: u64) -> usize {
+        self.row_groups.partition_point(|rows| rows.end <= position)
+    }
+
     /// Leaves out duplicates, and fields that the file lacks.
     pub fn in_file_order(&self, fields: impl Iterator<Item = FieldId>) -> Vec<FieldId> {
         let mut columns: Vec<_> = fields.filter_map(|field| Some((self.column(field)?.leaves.start, field))).collect();

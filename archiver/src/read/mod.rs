@@ -28,14 +28,16 @@ use crate::schema::{FieldId, ROW_ID_FIELD, RowId};
 use crate::statistics::{ColumnStatistics, FileStatistics};
 use crate::store::{Object, Store};
 
+/// Ascending ranges of rows within a file.
+type Positions = Vec<Range<u64>>;
+
 /// What a scan did. The caller counts files.
 #[derive(Debug, Default)]
 pub struct ReadCounters {
     pub files_read: AtomicU64,
     pub files_skipped: AtomicU64,
-    /// Calls of [`ParquetFile::read`].
+    /// Row groups that [`ParquetFile::select`] kept, and those that it ruled out.
     pub row_groups_read: AtomicU64,
-    /// Row groups that [`ParquetFile::select`] ruled out.
     pub row_groups_skipped: AtomicU64,
     /// From the store and from the cache together.
     pub bytes_read: AtomicU64,
@@ -126,6 +128,13 @@ impl ParquetFile {
     /// The positions of each row group's rows.
     pub fn row_groups(&self, counters: &ReadCounters) -> Result<Vec<Range<u64>>> {
         Ok(self.footer(counters)?.row_groups.clone())
+    }
+
+    /// Splits ascending ranges, none of which crosses a row group, and gives each part its row group's number.
+    pub fn by_row_group(&self, ranges: &[Range<u64>], counters: &ReadCounters) -> Result<Vec<(usize, Positions)>> {
+        let footer = self.footer(counters)?;
+        let parts = ranges.chunk_by(|left, right| footer.row_group_of(left.start) == footer.row_group_of(right.start));
+        Ok(parts.map(|part| (footer.row_group_of(part[0].start), part.to_vec())).collect())
     }
 
     /// `None` before the footer is loaded. The count of nulls is exact for a field that has bounds or only nulls.

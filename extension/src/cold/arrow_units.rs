@@ -181,9 +181,7 @@ impl<'a> UnitMaker<'a> {
     fn add_row_groups(&mut self, file: &Arc<ArrowFile>, reads: &mut Vec<Arc<RowGroupRead>>) -> Result<()> {
         let (reader, counters) = (&file.reader, self.counters);
         let (groups, data) = (reader.row_groups(counters)?, reader.data_file());
-        let group_of = |range: &Range<u64>| groups.partition_point(|group| group.end <= range.start);
-        for ranges in reader.select(&file.filter, counters)?.chunk_by(|left, right| group_of(left) == group_of(right)) {
-            let group = group_of(&ranges[0]);
+        for (group, ranges) in reader.by_row_group(&reader.select(&file.filter, counters)?, counters)? {
             let statistics = |field| reader.row_group_statistics(group, field);
             let Range { start, end } = groups[group];
             let ids =
@@ -209,7 +207,7 @@ impl<'a> UnitMaker<'a> {
                 Some((statistics(sources[*column].field()?)?.clone(), Arc::clone(frontier)))
             });
             let (file, counters, request) = (Arc::clone(file), Arc::clone(counters), Mutex::new(Request::NotMade));
-            reads.push(Arc::new(RowGroupRead { file, ranges: ranges.to_vec(), sources, contender, counters, request }));
+            reads.push(Arc::new(RowGroupRead { file, ranges, sources, contender, counters, request }));
         }
         Ok(())
     }

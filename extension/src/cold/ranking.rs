@@ -18,7 +18,6 @@ use arrow_schema::DataType;
 use coldfront_archiver::{Batch, Batches, Comparison, FieldId, Filter, ParquetFile, ReadCounters, Scalar};
 use pgrx::pg_sys::Datum;
 
-use super::cursor::by_row_group;
 use super::files::ColdFile;
 use super::pages::pages_of;
 use crate::pg::error::Result;
@@ -88,14 +87,17 @@ impl Search {
         ranges: &[Range<u64>],
         counters: &ReadCounters,
     ) -> Result<Vec<Vec<Range<u64>>>> {
+        let by_row_group = |ranges: &[Range<u64>]| -> Result<Vec<_>> {
+            Ok(reader.by_row_group(ranges, counters)?.into_iter().map(|(_, part)| part).collect())
+        };
         if let Measure::Distance(_) = self.measure {
-            return by_row_group(reader, ranges, counters);
+            return by_row_group(ranges);
         }
         let mut pages = pages_of(reader, ranges, counters)?;
         let edge = PAGES_SEARCHED_SINGLY.min(pages.len());
         let edge = if self.runs_backwards() { pages.len() - edge..pages.len() } else { 0..edge };
         let single: Vec<_> = pages.drain(edge).map(|page| vec![page]).collect();
-        let mut parts = [single, by_row_group(reader, &pages, counters)?];
+        let mut parts = [single, by_row_group(&pages)?];
         if self.runs_backwards() {
             parts.iter_mut().for_each(|parts| parts.reverse());
         }

@@ -173,10 +173,7 @@ fn copy_batches(
     let batches = row_groups.into_iter().flat_map(|(reader, rows)| {
         let (file, count) = (reader.data_file(), rows.end - rows.start);
         progress::advance(count, file.bytes * count / file.rows);
-        let (batches, error) = reader
-            .read(&fields, &[rows], None, &counters)
-            .map_or_else(|error| (None, Some(error)), |it| (Some(it), None));
-        batches.into_iter().flatten().chain(error.map(Err))
+        batches_or_error(reader.read(&fields, &[rows], None, &counters))
     });
     Ok(coldfront_archiver::rewrite(
         &destination.store,
@@ -210,21 +207,25 @@ fn convert_rows(
         progress::advance(row_ids.len() as u64, 0);
         Ok((!row_ids.is_empty()).then(|| builder.take().with_row_ids(row_ids)))
     };
+    // The archiver knows only its own errors, so ours waits here while one of those ends the rewrite.
     let mut failure = None;
     let batches = std::iter::from_fn(|| {
         let stop = |error| {
-            failure
-                .replace(error)
-                .map_or(coldfront_archiver::Error::Interrupted, |_| unreachable!("one error ends a rewrite"))
+            failure = Some(error);
+            coldfront_archiver::Error::Interrupted
         };
         next_batches().map_err(stop).transpose()
     });
-    let batches = batches.flat_map(|parts| {
-        let (parts, error) = parts.map_or_else(|error| (None, Some(Err(error))), |parts| (Some(parts), None));
-        parts.into_iter().flatten().chain(error)
-    });
+    let batches = batches.flat_map(batches_or_error);
     let written = coldfront_archiver::rewrite(&destination.store, destination.options(Some(leaf), 0)?, batches);
     failure.map_or(Ok(written), Err)?.map_err(Error::from)
+}
+
+fn batches_or_error<T, E>(
+    outcome: Result<impl Iterator<Item = Result<T, E>>, E>,
+) -> impl Iterator<Item = Result<T, E>> {
+    let (batches, error) = outcome.map_or_else(|error| (None, Some(Err(error))), |batches| (Some(batches), None));
+    batches.into_iter().flatten().chain(error)
 }
 
 fn unstorable_default(leaf: Oid) -> Error {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_buffer::ScalarBuffer;
-use coldfront_archiver::{Batch, Batches, Filter, PAGE_ROWS, ParquetFile, ReadCounters, RowId};
+use coldfront_archiver::{Batch, Batches, Filter, PAGE_ROWS, ReadCounters, RowId};
 use roaring::RoaringTreemap;
 
 use super::condition::Condition;
@@ -84,17 +84,6 @@ enum Piece {
 
 impl Segment {
     const EMPTY: Self = Self { row_ids: 0..0, filter: Filter::All(Vec::new()), pieces: Vec::new() };
-}
-
-/// Splits a selection by row group.
-pub(super) fn by_row_group(
-    reader: &ParquetFile,
-    ranges: &[Range<u64>],
-    counters: &ReadCounters,
-) -> Result<Vec<Vec<Range<u64>>>> {
-    let groups = reader.row_groups(counters)?;
-    let group_of = |range: &Range<u64>| groups.partition_point(|group| group.end <= range.start);
-    Ok(ranges.chunk_by(|left, right| group_of(left) == group_of(right)).map(<[_]>::to_vec).collect())
 }
 
 /// Whether the catalog's statistics leave any chance of a match, which counts the file as read or skipped.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use coldfront_archiver::{Filter, PAGE_ROWS, ReadCounters, RowId};
 
-use super::{FEW_ROWS, FileCursor, Piece, by_row_group};
+use super::{FEW_ROWS, FileCursor, Piece};
 use crate::cold::files::ColdFile;
 use crate::cold::keyed::Lookups;
 use crate::cold::pages::pages_of;
@@ -50,7 +50,7 @@ impl FileCursor<'_> {
         Ok(if selected <= LOOKUP_ROWS {
             pages_of(&reader, &ranges, counters)?.into_iter().map(Piece::Page).collect()
         } else {
-            by_row_group(&reader, &ranges, counters)?.into_iter().map(Piece::RowGroup).collect()
+            reader.by_row_group(&ranges, counters)?.into_iter().map(|(_, part)| Piece::RowGroup(part)).collect()
         })
     }
 
