@@ -90,6 +90,17 @@ fn skipping_agrees_with_postgresql_on_awkward_values() {
 }
 
 #[test]
+fn a_subquery_that_no_row_reaches_is_not_run_for_pruning() {
+    let twin = Twin::new(
+        "CREATE TABLE t (day date, v int) PARTITION BY RANGE (day);
+         CREATE TABLE t_old PARTITION OF t FOR VALUES FROM ('2020-01-01') TO ('2021-01-01');
+         INSERT INTO t VALUES ('2020-01-01', 1), ('2020-01-02', 2)",
+        &["t"],
+    );
+    assert_eq!(twin.same("SELECT v FROM t WHERE v > 0 OR v = (SELECT 1 / (random() * 0)::int)").values.len(), 2);
+}
+
+#[test]
 fn a_nested_loop_prunes_for_each_outer_row() {
     let db = readings(20_000);
     db.run("CREATE TABLE wanted (id int); INSERT INTO wanted VALUES (5), (45000), (NULL); ANALYZE wanted");

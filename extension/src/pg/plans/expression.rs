@@ -12,7 +12,7 @@ pub enum Shape {
         relation: i32,
         number: i16,
     },
-    /// A constant or a parameter, whose evaluation cannot fail.
+    /// A constant or a client's parameter, whose evaluation cannot fail. Any other parameter may run a subquery.
     Value,
     Operator {
         operator: Oid,
@@ -64,7 +64,10 @@ impl Expression {
                     let column = &*self.0.cast::<pg_sys::Var>();
                     Shape::Column { relation: column.varno, number: column.varattno }
                 }
-                NodeTag::T_Const | NodeTag::T_Param => Shape::Value,
+                NodeTag::T_Const => Shape::Value,
+                NodeTag::T_Param if (*self.0.cast::<pg_sys::Param>()).paramkind == pg_sys::ParamKind::PARAM_EXTERN => {
+                    Shape::Value
+                }
                 NodeTag::T_OpExpr => {
                     let call = &*self.0.cast::<pg_sys::OpExpr>();
                     let &[left, right] = &Self::list(call.args)[..] else { return Shape::Other };
