@@ -20,13 +20,20 @@ impl<'a> Peer<'a> {
 
     /// Adds a view of a tiered table's files, under its name. It lacks the columns that only ColdFront reads.
     pub fn with_files_of(self, table: &str) -> Self {
-        let of_table = format!("{}::regclass", literal(table));
-        let files = self.db.rows(&format!("SELECT path FROM coldfront.files WHERE table_name = {of_table}"));
-        let columns = self.db.value(&format!(
-            "SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
-             WHERE attrelid = {of_table} AND attnum > 0 AND NOT attisdropped"
-        ));
+        let files =
+            self.db.rows(&format!("SELECT path FROM coldfront.files WHERE table_name = {}::regclass", literal(table)));
+        let columns = self.columns_of(table);
         self.with_parquet(&format!("VIEW {table}"), &columns, &files)
+    }
+
+    /// DuckDB has no `char(n)`, so with its padding such a column would equal no constant, and a query would do no work.
+    fn columns_of(&self, table: &str) -> String {
+        self.db.value(&format!(
+            "SELECT string_agg(format(CASE atttypid WHEN 'bpchar'::regtype THEN 'rtrim(%I) AS %1$I' ELSE '%I' END, attname),
+                               ', ' ORDER BY attnum)
+             FROM pg_attribute WHERE attrelid = {}::regclass AND attnum > 0 AND NOT attisdropped",
+            literal(table)
+        ))
     }
 
     /// Adds a copy of a plain table, in DuckDB's memory.
@@ -34,7 +41,8 @@ impl<'a> Peer<'a> {
         let url = format!("file://{}/{table}.parquet", self.db.server().make_directory("peer").display());
         drop(std::fs::remove_file(url.trim_start_matches("file://")));
         self.db.run(&format!("COPY {table} TO {}", literal(&url)));
-        self.with_parquet(&format!("TABLE {table}"), "*", &[url])
+        let columns = self.columns_of(table);
+        self.with_parquet(&format!("TABLE {table}"), &columns, &[url])
     }
 
     /// Adds a `VIEW name` or `TABLE name` with these columns of local files.
