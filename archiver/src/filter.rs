@@ -103,6 +103,12 @@ impl Comparison {
 impl Filter {
     pub const TRUE: Self = Self::All(Vec::new());
 
+    /// The rows that an order by the field does not put after this value.
+    pub fn sorted_up_to(field: FieldId, value: Scalar, descending: bool, nulls_first: bool) -> Self {
+        let within = Self::Compare(field, if descending { Comparison::Ge } else { Comparison::Le }, value);
+        Self::Any([within].into_iter().chain(nulls_first.then_some(Self::IsNull(field))).collect())
+    }
+
     /// The fields that the filter tests, ascending and each once.
     pub fn fields(&self) -> Vec<FieldId> {
         let mut fields = Vec::new();

@@ -323,6 +323,16 @@ pub struct TopN {
     pub bounds: Vec<usize>,
 }
 
+impl TopN {
+    /// How many rows are returned at most, unless a bound is unknown, NULL or negative.
+    pub fn rows(&self, value: impl Fn(usize) -> Option<Value>) -> Option<i64> {
+        self.bounds.iter().try_fold(0, |sum: i64, slot| match value(*slot)? {
+            Value::Integer(bound @ 0..) => sum.checked_add(bound as i64),
+            _ => None,
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Query {
     pub from: Relation,

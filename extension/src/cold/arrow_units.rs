@@ -10,8 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_schema::{DataType, Schema};
 use coldfront_archiver::{
-    Batches, ColumnStatistics, Comparison, FieldId, Filter, ParquetFile, ReadCounters, Result, Scalar,
-    array_of_integers,
+    Batches, ColumnStatistics, FieldId, Filter, ParquetFile, ReadCounters, Result, Scalar, array_of_integers,
 };
 use coldfront_rewriter::{Chance, Frontier, Reading, Supplied, Value};
 
@@ -48,15 +47,13 @@ enum Request {
 }
 
 fn chance_as_filter(field: FieldId, frontier: &Frontier) -> Filter {
-    let by = if frontier.descending { Comparison::Ge } else { Comparison::Le };
     let value = match frontier.chance() {
         Chance::OnlyNulls => return Filter::IsNull(field),
         Chance::UpTo(Value::Integer(value)) => Scalar::Int(value),
         Chance::UpTo(Value::Float(value)) => Scalar::Float(value),
         Chance::UpTo(_) | Chance::All => return Filter::TRUE,
     };
-    let nulls = frontier.nulls_first.then_some(Filter::IsNull(field));
-    Filter::Any([Filter::Compare(field, by, value)].into_iter().chain(nulls).collect())
+    Filter::sorted_up_to(field, value, frontier.descending, frontier.nulls_first)
 }
 
 impl RowGroupRead {

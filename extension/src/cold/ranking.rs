@@ -15,7 +15,7 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_schema::DataType;
-use coldfront_archiver::{Batch, Batches, Comparison, FieldId, Filter, ParquetFile, ReadCounters, Scalar};
+use coldfront_archiver::{Batch, Batches, FieldId, Filter, ParquetFile, ReadCounters, Scalar};
 use pgrx::pg_sys::Datum;
 
 use super::files::ColdFile;
@@ -120,9 +120,8 @@ impl Search {
         let (&Measure::Value { descending, nulls_first, .. }, Some(field)) = (&self.measure, field) else {
             return Filter::TRUE;
         };
-        let (comparison, value) = if descending { (Comparison::Ge, !limit) } else { (Comparison::Le, limit) };
-        let within = Filter::Compare(field, comparison, Scalar::Int(value.into()));
-        Filter::Any([within].into_iter().chain(nulls_first.then_some(Filter::IsNull(field))).collect())
+        let value = if descending { !limit } else { limit };
+        Filter::sorted_up_to(field, Scalar::Int(value.into()), descending, nulls_first)
     }
 
     fn rank_of_value(&self, value: Option<i64>) -> i64 {

@@ -197,11 +197,7 @@ impl Execution {
 
     /// The most rows that a `LIMIT` above will fetch, or a negative number.
     fn row_bound(&self) -> i64 {
-        let add = |sum: i64, slot: &usize| match self.value(*slot)? {
-            Value::Integer(bound @ 0..) => sum.checked_add(bound as i64),
-            _ => None,
-        };
-        self.design.query.top.as_ref().and_then(|top| top.bounds.iter().try_fold(0, add)).unwrap_or(-1)
+        self.design.query.top.as_ref().and_then(|top| top.rows(|slot| self.value(slot))).unwrap_or(-1)
     }
 
     /// Waits for the engine once, and does what it asks.

@@ -4,23 +4,18 @@ use std::sync::Arc;
 
 use super::Narrowing;
 use super::ranges::is_integral;
-use crate::Value;
 use crate::engine::Physical;
 use crate::stateful::frontier::Frontier;
 use crate::translate::physical;
 use crate::tree::{Expr, Query, SortKey, Type};
 
 /// With more, keeping track of the best rows would cost what it saves.
-const MOST_ROWS: i128 = 10_000;
+const MOST_ROWS: i64 = 10_000;
 
 impl Narrowing<'_> {
     pub(super) fn add_frontier(&mut self, query: &mut Query) -> Option<()> {
         let top = query.top.as_ref()?;
-        let add = |sum: i128, slot: &usize| match self.bindings.value(*slot)? {
-            Value::Integer(bound @ 0..) => Some(sum + bound),
-            _ => None,
-        };
-        let rows = top.bounds.iter().try_fold(0, add).filter(|rows| (1..=MOST_ROWS).contains(rows))?;
+        let rows = top.rows(|slot| self.bindings.value(slot).cloned()).filter(|rows| (1..=MOST_ROWS).contains(rows))?;
         let SortKey { key, descending, nulls_first } = top.order.first()?;
         let (branch, _) = self.table(&mut query.from)?;
         let position = branch.origin(&key.value)?;
